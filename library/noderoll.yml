@@ -1,0 +1,486 @@
+---
+DOCUMENTATION:
+  module: noderoll
+  short_description: Check, drain, restart and prove Kubernetes nodes
+  version_added: 0.1.0
+  author: The noderoll maintainers
+  description:
+    - Rolls a Kubernetes node in one task, or in steps with your own tasks between them.
+    - A static binary. It needs no Python, kubectl or shared library on the target.
+    - A duration is a number of seconds, or text such as V(90s) or V(5m). An empty or null option counts as not given.
+    - Options that a state has no use for are accepted, so that one set can serve as C(module_defaults).
+    - Each connection option is also read from its C(K8S_AUTH_*) variable on the target, as in kubernetes.core.
+  attributes:
+    check_mode:
+      description: Runs the checks, asks the server for a dry run of the cordon and each eviction, and writes nothing.
+      support: full
+    diff_mode:
+      description: Shows the cordon, and the pods that leave.
+      support: full
+  options:
+    state:
+      description:
+        - What to do. V(cordon), V(uncordon) and V(drain) are kubernetes.core's words for V(cordoned), V(uncordoned) and V(drained).
+        - V(healthy) waits until every node, pod and workload is healthy. It changes nothing.
+        - V(cordoned) and V(uncordoned) act as kubectl does. V(uncordoned) lifts anyone's cordon, and proves nothing.
+        - V(drained) cordons, evicts, and waits until the pods are gone.
+        - V(prepared) checks that the node may go, claims it, records what runs on it, and drains it.
+        - V(restarted) restarts the service on the host where it runs, or runs O(restart_command). It needs no credentials.
+        - V(restored) proves that the node is back, waits for its own pods, lifts the roll's cordon, waits for the cluster, and ends the claim.
+        - V(rolled) is V(prepared), V(restarted) and V(restored) in one task.
+        - V(halted) marks the claims of O(holder) as failed, so that the next run adopts them at once. Use it in a C(rescue).
+          Prepared nodes stay cordoned; nodes that were only reserved for a batch are let go.
+        - V(released) abandons a roll, or one node's part in it. It clears the claims and records, and lifts their cordons.
+        - V(planned) rehearses the roll for all nodes, for O(nodes) or for O(name). It changes nothing.
+        - V(inspected) returns the host's node name, service, roles and kubeconfig path. It changes nothing.
+      type: str
+      required: true
+      choices: [healthy, cordoned, uncordoned, drained, prepared, restarted, restored, rolled, halted, released, planned, inspected, cordon, uncordon, drain]
+    name:
+      description: The Node. Case does not matter. For V(rolled) without O(restart_command), it defaults to the host's own.
+      type: str
+      aliases: [node]
+    timeout:
+      description: A duration that covers the whole call; V(0) is no limit. A failed call takes up to 10 s more to clean up and gather its diagnosis.
+      type: str
+      default: "600"
+    diagnostics_file:
+      description: On failure, this file on the target gets every finding, with container states and events, as versioned JSON.
+      type: path
+    progress_file:
+      description: This file on the target gets a line, a UTC time and a text, whenever what the call waits for changes.
+      type: path
+    progress_label:
+      description: Words that open each progress text, such as V(node 2 of 5).
+      type: str
+
+    kubeconfig:
+      description:
+        - A path, a list of paths (also joined by C(:)), or the kubeconfig itself as a mapping. At most 16 MiB.
+        - Without it, C(KUBECONFIG), C(~/.kube/config), the RKE2, k3s and kubeadm admin files, and the in-cluster account are tried in that order.
+      type: raw
+    context:
+      description: The kubeconfig's context, instead of its current one.
+      type: str
+    host:
+      description: The API server's URL.
+      type: str
+    api_key:
+      description: A bearer token.
+      type: str
+    username:
+      description: A user for basic authentication, which some API gateways take.
+      type: str
+    password:
+      description: The password of O(username).
+      type: str
+    ca_cert:
+      description: The certificate authority of the API server, as a PEM file.
+      type: path
+      aliases: [ssl_ca_cert]
+    client_cert:
+      description: A client certificate, as a PEM file.
+      type: path
+      aliases: [cert_file]
+    client_key:
+      description: The key of O(client_cert), as a PEM file.
+      type: path
+      aliases: [key_file]
+    validate_certs:
+      description: Whether to verify the API server's certificate. Without it, the kubeconfig decides.
+      type: bool
+      aliases: [verify_ssl]
+    proxy:
+      description: The URL of an HTTP, HTTPS or SOCKS5 proxy. Without it, the kubeconfig's is used, else C(HTTPS_PROXY), which never applies to loopback.
+      type: str
+    no_proxy:
+      description: Hosts, domains and networks that are reached without the proxy, joined by commas. It replaces C(NO_PROXY).
+      type: str
+    proxy_headers:
+      description: As in kubernetes.core. C(proxy_basic_auth) or C(basic_auth), as V(user:password), is sent to the proxy. C(user_agent) has no effect.
+      type: dict
+    persist_config:
+      description: Accepted for kubernetes.core's sake. The kubeconfig is never written.
+      type: bool
+    impersonate_user:
+      description: The user to act as.
+      type: str
+    impersonate_groups:
+      description: The groups to act as.
+      type: list
+      elements: str
+
+    wait:
+      description: Whether to wait for health. V(false) judges once, in V(healthy) and in the check before a roll.
+      type: bool
+      default: true
+    stable_for:
+      description: How long the cluster must stay healthy, in V(healthy) and after a restart. A relapse starts the time again.
+      type: str
+      default: "0"
+    health_namespaces:
+      description: Judge only these namespaces. Without it, all count.
+      type: list
+      elements: str
+    health_exclude_namespaces:
+      description: Namespaces that are not judged.
+      type: list
+      elements: str
+    health_exclude_selector:
+      description: A label selector for pods and workloads that are not judged.
+      type: str
+    health_scope:
+      description: In a roll, V(affected) judges only the nodes, the target's pods and the owners of the evicted pods, and lists the rest.
+      type: str
+      choices: [cluster, affected]
+      default: cluster
+    tolerate_existing:
+      description: In a roll, accept a cluster that is no worse than before, counted by owner. The target itself is never excused afterwards.
+      type: bool
+      default: false
+    gates:
+      description: Conditions on any resource that must hold too, wherever health is judged. Each has a O(gates[].condition) or a O(gates[].field).
+      type: list
+      elements: dict
+      suboptions:
+        api_version:
+          description: Such as V(longhorn.io/v1beta2).
+          type: str
+          default: v1
+        kind:
+          description: Such as V(Volume).
+          type: str
+          required: true
+        namespace:
+          description: Without it, all namespaces.
+          type: str
+        name:
+          description: Without it, every object of the kind.
+          type: str
+        selector:
+          description: A label selector for the objects.
+          type: str
+        where:
+          description: A mapping from fields to values. Only the objects that have those values are judged.
+          type: dict
+        condition:
+          description: A condition that must be True, such as V(Ready), or have another status, such as V(Degraded=False).
+          type: str
+        field:
+          description: A JSONPath, such as V(.status.robustness).
+          type: str
+        equals:
+          description: The value that O(gates[].field) must have, or a list of the values that pass.
+          type: raw
+        allow_empty:
+          description: Pass when there is no such object at all. Objects that O(gates[].where) passes over do count as found.
+          type: bool
+          default: false
+
+    force:
+      description: Also remove pods that no controller will replace.
+      type: bool
+      default: false
+    delete_emptydir_data:
+      description: Also remove pods with an emptyDir volume, whose data is lost.
+      type: bool
+      default: false
+    disable_eviction:
+      description: Delete pods instead of evicting them. This ignores disruption budgets.
+      type: bool
+      default: false
+    ignore_daemonsets:
+      description: Pass over the pods of DaemonSets. With V(false) they block the drain.
+      type: bool
+      default: true
+    grace_period:
+      description: The time that each pod gets to stop. Without it, or with V(-1), the pod's own.
+      type: str
+    pod_selector:
+      description: A label selector. Only the pods that match are drained.
+      type: str
+    pod_selectors:
+      description: kubernetes.core's form of O(pod_selector). A pod must match them all.
+      type: list
+      elements: str
+      aliases: [label_selectors]
+    skip_wait_for_delete_timeout:
+      description: Pass over pods whose deletion is overdue by more than this duration. V(0) never does.
+      type: str
+    delete_options:
+      description:
+        - kubernetes.core's form of the drain options, with C(force), C(delete_emptydir_data), C(disable_eviction), C(ignore_daemonsets),
+          C(terminate_grace_period), C(wait_timeout) (which is O(timeout)) and C(wait_sleep) (which has no effect).
+      type: dict
+    kubectl_args:
+      description:
+        - The flags of C(kubectl drain), as one text or a list, such as V(--force --grace-period=30). An unknown flag is an error.
+        - They override the options of the same name, and C(--timeout) limits the drain alone.
+      type: raw
+    uncordon_on_failure:
+      description: After a failed or interrupted drain, undo the cordon and the claim that this call made.
+      type: bool
+      default: true
+    surge:
+      description:
+        - Move the only replica of a Deployment by restarting its rollout, so that the new pod is Ready elsewhere before the old one goes.
+        - Where that is unsafe, the module warns and evicts.
+      type: bool
+      default: false
+    evict_last:
+      description: Label selectors, each a later wave. Pods that match none leave first, and each wave starts when the one before is gone.
+      type: list
+      elements: str
+    let_finish:
+      description: Label selectors for pods that are waited for instead of evicted.
+      type: list
+      elements: str
+    let_finish_jobs:
+      description: Names of Jobs whose pods are waited for instead of evicted. A name may end in C(*).
+      type: list
+      elements: str
+    wait_for_volume_detach:
+      description: End the drain only when the evicted pods' volumes are detached from the node.
+      type: bool
+      default: false
+
+    service:
+      description: The systemd unit. Without it, the active one of rke2-server, rke2-agent, k3s, k3s-agent and kubelet, else the one that is starting, failed or enabled.
+      type: str
+    restart_command:
+      description: A program and its arguments, run without a shell instead of restarting the service. It may return early, or act on another machine.
+      type: list
+      elements: str
+    data_dir:
+      description: The data folder of RKE2 or k3s, where the node's name and etcd are looked for. Without it, the configured or usual one.
+      type: path
+    restarted_at:
+      description: For V(restored), the RV(restarted_at) that V(restarted) returned. Without it, a new boot ID or Starting Event is the proof.
+      type: str
+    quorum:
+      description: For V(restarted), the RV(quorum) that V(prepared) returned. With it, a server whose own etcd is down may be restarted when the others have answered.
+      type: dict
+    apiserver_port:
+      description: The port of each server's own API server. Without it, the kubeconfig's port where that points at a node or at loopback, else 6443.
+      type: int
+
+    drain:
+      description: V(auto) drains, unless no other node can take pods or the target is not Ready. V(false) only cordons.
+      type: raw
+      default: auto
+    max_unavailable:
+      description: How many nodes may be out at once, as a count or as a percentage of all nodes, rounded down and at least 1. Servers always go alone.
+      type: str
+      default: "1"
+    batch:
+      description: Nodes to be claimed and cordoned together with O(name). Each still needs its own calls, with the same O(holder).
+      type: list
+      elements: str
+    nodes:
+      description:
+        - The nodes of this run, in order. V(planned) rehearses these.
+        - With it, V(prepared), V(restored) and V(rolled) note each finished node until all are, so that an interrupted roll resumes.
+      type: list
+      elements: str
+    servers:
+      description: Nodes that count as servers, besides those with a control-plane or etcd label.
+      type: list
+      elements: str
+    holder:
+      description: A name for this run. Another run's live claim gives code 15. Calls without one share their claims once the call that made them has ended.
+      type: str
+    ended_holders:
+      description: Holders that are known to have stopped. Their claims count as expired.
+      type: list
+      elements: str
+    claim_for:
+      description: How long the claim stays live after V(prepared), for what you do before V(restored).
+      type: str
+      default: 30m
+    resume_within:
+      description: An unfinished roll that has been idle for longer is not resumed, and its nodes are all restarted. V(0) never resumes. A O(roll_id) has no such limit.
+      type: str
+      default: 12h
+    roll_id:
+      description: What is being rolled out, such as a checksum of the configuration. A node whose latest id is this one is left alone.
+      type: str
+    take_over:
+      description: Adopt another run's claim on the node, although it is live.
+      type: bool
+      default: false
+    reason:
+      description: For V(halted), why the run stopped. The next run is told.
+      type: str
+    skip_checks:
+      description:
+        - V(health) skips the cluster's health before and after. V(quorum) skips the checks of etcd.
+        - V(api) is for expired certificates. Nothing is asked of the cluster or of etcd before the restart, so there is no claim and no drain. The proof still follows.
+      type: list
+      elements: str
+      choices: [health, quorum, api]
+
+EXAMPLES: |
+  - name: Wait until the whole cluster is well
+    noderoll.k8s.noderoll:
+      state: healthy
+      timeout: 5m
+
+  - name: Drain a node
+    noderoll.k8s.noderoll:
+      state: drained
+      name: worker-1
+      delete_emptydir_data: true
+
+  - name: On a server, check, drain, restart, prove and uncordon it
+    noderoll.k8s.noderoll:
+      state: rolled
+
+  - name: Reboot an agent, with the API work done on a server
+    block:
+      - name: Take the node out
+        noderoll.k8s.noderoll:
+          state: prepared
+          name: worker-1
+          wait_for_volume_detach: true
+        delegate_to: server-1
+        register: prepared
+
+      - name: Reboot
+        ansible.builtin.reboot:
+        when: prepared.restart_needed
+
+      - name: Prove that it is back
+        noderoll.k8s.noderoll:
+          state: restored
+          name: worker-1
+          gates:
+            - api_version: longhorn.io/v1beta2
+              kind: Volume
+              where: {.status.state: attached}
+              field: .status.robustness
+              equals: healthy
+        delegate_to: server-1
+
+RETURN:
+  rc:
+    description:
+      - The return code, which is also the exit status.
+      - V(0) done.
+      - V(1) a fault in the module.
+      - V(2) invalid arguments, or an unreadable kubeconfig.
+      - V(10) cluster unreachable, credentials refused or not to be had, or permission refused.
+      - V(11) no such node.
+      - V(12) drain blocked, or not finished in time.
+      - V(13) restart failed, or the node did not come back.
+      - V(14) cluster unhealthy.
+      - V(15) refused as unsafe, for quorum or because another node is out. It outranks 14.
+      - V(16) interrupted by a signal.
+    returned: always
+    type: int
+  msg:
+    description: What happened. On failure, the first few findings with cause and remedy, in under 2,000 characters.
+    returned: always
+    type: str
+  elapsed:
+    description: The seconds that the call took.
+    returned: always
+    type: float
+  step:
+    description: Where the call ended, one of V(check), V(drain), V(restart), V(prove) and V(settle).
+    returned: always
+    type: str
+  timings:
+    description: The seconds for each step that ran.
+    returned: always
+    type: dict
+  held:
+    description: The seconds of the V(settle) step that were spent waiting for the new kubelet's first probes.
+    returned: after a restart was proved
+    type: float
+  node:
+    description: The Node's true name.
+    returned: when there is one
+    type: str
+  evicted:
+    description: C(namespace/name) of each pod that was moved, or in check mode would be.
+    returned: always
+    type: list
+    elements: str
+  ignored:
+    description: C(kind), C(namespace), C(name) and C(reason) of what was passed over.
+    returned: always
+    type: list
+    elements: dict
+  blockers:
+    description:
+      - C(namespace), C(name), C(reason), C(detail) and C(hint) of each pod that holds up the drain, with its C(node).
+      - C(reason) is one of V(PodDisruptionBudget), V(MultipleBudgets), V(UnmanagedPod), V(EmptyDirData), V(DaemonSetPod), V(AdmissionDenied),
+        V(EvictionFailed), V(NamespaceTerminating), V(Finalizer), V(KubeletDown), V(Terminating), V(StillRunning), V(EarlierWave),
+        V(SurgePending), V(KeepsReturning) and V(VolumeAttached).
+    returned: always
+    type: list
+    elements: dict
+  unhealthy:
+    description: C(kind), C(namespace), C(name), C(node), C(reason), C(detail) and C(events) of each thing that is not healthy.
+    returned: always
+    type: list
+    elements: dict
+  restart_needed:
+    description: False when the node was already restarted, for this O(roll_id) or by the roll that is being resumed.
+    returned: for V(prepared) and V(rolled)
+    type: bool
+  already_done:
+    description: True when the node's part in this roll had ended before, so that the call left it alone.
+    returned: for V(prepared), V(restored) and V(rolled)
+    type: bool
+  quorum:
+    description: C(members), the number of etcd members, and C(confirmed), whether all the others answered. Hand it to V(restarted).
+    returned: for V(prepared), on a server
+    type: dict
+  cordon_kept:
+    description: True when the node stays cordoned because the cordon is someone else's.
+    returned: for V(restored) and V(rolled)
+    type: bool
+  restarted_at:
+    description: A moment on the node's clock when the old process was dead. It is null after O(restart_command) and in check mode, where no such moment is known.
+    returned: for V(restarted) and V(rolled)
+    type: str
+  journal:
+    description: The last lines of the unit's journal, or of the output of O(restart_command).
+    returned: when the restart failed
+    type: list
+    elements: str
+  service:
+    description: The systemd unit.
+    returned: for V(inspected), and when a unit is restarted
+    type: str
+  roles:
+    description: V(agent); or V(server), with V(control-plane) where it has an API server and V(etcd) where it is a member.
+    returned: for V(inspected)
+    type: list
+    elements: str
+  kubeconfig:
+    description: The path of the host's admin kubeconfig, or null.
+    returned: for V(inspected)
+    type: str
+  api_ready:
+    description: Whether the host's own API server says that it is ready.
+    returned: for V(inspected)
+    type: bool
+  plan:
+    description:
+      - One entry a node, in the order of the roll. Nodes that an earlier run left out come first, then servers, then agents.
+      - Each has C(name), C(server), C(action) (V(roll), V(resume) or V(skip)), C(drain), C(pods) (those that would move), C(blockers) and C(warnings).
+    returned: for V(planned)
+    type: list
+    elements: dict
+  batches:
+    description: Lists of the nodes that go together, in order, without those that are skipped.
+    returned: for V(planned)
+    type: list
+    elements: list
+  claims:
+    description: C(node), C(holder), C(phase), C(since), C(live) and C(failure) of each claim in the cluster.
+    returned: for V(planned)
+    type: list
+    elements: dict
