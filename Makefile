@@ -1,0 +1,77 @@
+# `make help` lists the targets. Each installs what it needs into the ignored .tools/.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+
+export PATH := $(CURDIR)/.tools/venv/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/linters/bin:$(PATH)
+export PYTHONPATH := $(CURDIR)/tests
+
+TRIPLE = $(shell rustc --print host-tuple)
+CARGO_TARGET_DIR ?= target
+# The module's tests mostly wait, so more of them run at once than there are cores.
+TEST_THREADS ?= 5
+# Ansible refuses non-blocking standard streams, which some CI runners hand out.
+BLOCKING_IO := </dev/null 2>&1 | cat
+SHELL_SCRIPTS = $(shell git ls-files -z | xargs -0 awk 'FNR == 1 && /^\#!.*[ \/](ba)?sh$$/ { print FILENAME } { nextfile }')
+
+.PHONY: help setup build test test-unit test-module test-molecule test-ansible test-cluster chaos lint demo bench dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
+
+setup: ## Install the development tools
+	@scripts/setup
+
+build: ## Build the static module at library/noderoll (NODEROLL_PREBUILT=1 keeps the one that is there)
+ifeq ($(NODEROLL_PREBUILT),1)
+	@test -x library/noderoll || { echo "NODEROLL_PREBUILT=1, but there is no library/noderoll" >&2; exit 1; }
+else
+	@scripts/setup rust
+	RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target $(TRIPLE)
+	@install -m 755 $(CARGO_TARGET_DIR)/$(TRIPLE)/release/noderoll library/.staged
+	@mv -f library/.staged library/noderoll
+endif
+
+test: test-unit test-module test-molecule test-ansible ## Run every test that needs no privileges
+
+test-unit: ## Run the crate's unit and property tests
+	@scripts/setup rust
+	cargo test --locked --package noderoll
+
+test-module: build ## Run the binary against real control planes (ONLY=word picks tests by name)
+	@scripts/setup rust kubernetes python
+	NODEROLL_BIN=$(CURDIR)/library/noderoll cargo test --locked --package module-tests -- --test-threads=$(TEST_THREADS) $(ONLY)
+
+test-molecule: build ## Run molecule's default scenario
+	@scripts/setup kubernetes python
+	molecule test $(BLOCKING_IO)
+
+test-ansible: build ## Run the tests of the role, the plugin and the collection
+	@scripts/setup kubernetes python
+	pytest tests/ansible $(BLOCKING_IO)
+
+SEEDS ?= 1-200
+chaos: ## Run the seeded fault test for a range of seeds (SEEDS=1-200)
+	NODEROLL_SEEDS=$(SEEDS) $(MAKE) test-module ONLY='chaos:: --nocapture'
+
+lint: ## Run every linter
+	@scripts/setup rust python linters
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	ruff check
+	ruff format --check
+	mypy
+	shellcheck --external-sources $(SHELL_SCRIPTS)
+	actionlint
+	ansible-lint $(BLOCKING_IO)
+
+demo: ## Roll a three-node cluster on loopback, and show one failure
+	@scripts/setup rust kubernetes python
+	@$(MAKE) --no-print-directory build
+	@python -m harness.demo
+
+bench: build ## Measure the module beside its peers (BENCH='--help' lists the cases)
+	@scripts/setup kubernetes python peers
+	python -m bench $(BENCH)
