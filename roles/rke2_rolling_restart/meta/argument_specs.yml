@@ -1,0 +1,173 @@
+---
+argument_specs:
+  main:
+    short_description: Restart the nodes of an RKE2 or k3s cluster, safely and in order
+    description:
+      - Servers go one at a time, then agents. Each node is checked, drained, restarted, proved and put back in service.
+      - Any failure stops the roll, and running it again resumes it.
+    author: The noderoll maintainers
+    options:
+      rke2_rolling_restart_method:
+        description: Restart the node's systemd unit, or reboot the host.
+        type: str
+        choices: [service, reboot]
+        default: service
+      rke2_rolling_restart_timeout:
+        description: The limit for each step of each node, as seconds or text such as V(90s). V(0) is no limit.
+        type: raw
+        default: 10m
+      rke2_rolling_restart_max_unavailable:
+        description: How many agents go at once, as a count or a percentage of all nodes. Servers always go alone.
+        type: raw
+        default: 1
+      rke2_rolling_restart_id:
+        description: What is being rolled out, such as a checksum of the configuration. Nodes already restarted for it are left alone.
+        type: raw
+      rke2_rolling_restart_resume_within:
+        description: An unfinished roll that has been idle for longer is not resumed. V(0) never resumes.
+        type: raw
+        default: 12h
+      rke2_rolling_restart_take_over:
+        description: Adopt another run's claims, although they are live.
+        type: bool
+        default: false
+      rke2_rolling_restart_claim_for:
+        description: How long a drained node's claim stays live. Empty means three timeouts for each round of forks in the batch, and at least 30 minutes.
+        type: raw
+      rke2_rolling_restart_skip_checks:
+        description: >-
+          Any of V(health), V(quorum) and V(api). V(api) is for expired certificates; it restarts every node, one at a time and undrained,
+          and proves them afterwards.
+        type: raw
+      rke2_rolling_restart_diagnostics_dir:
+        description: The folder on the controller that gets the diagnostics file of a failed step. Defaults to C(~/.ansible/noderoll-diagnostics).
+        type: str
+      rke2_rolling_restart_become:
+        description: Whether the role's own tasks become root on the hosts. They never do on the controller.
+        type: bool
+        default: true
+      rke2_rolling_restart_node_name:
+        description: The Node's name, where the host cannot tell. Defaults to C(rke2_node_name).
+        type: str
+      rke2_rolling_restart_data_dir:
+        description: The data folder of RKE2 or k3s. Defaults to C(rke2_data_path), else the configured or usual one.
+        type: str
+      rke2_rolling_restart_service:
+        description: The systemd unit, instead of the one that is found.
+        type: str
+      rke2_rolling_restart_restart_command:
+        description: A program and its arguments, run on the host instead of restarting the unit.
+        type: list
+        elements: str
+      rke2_rolling_restart_reboot_command:
+        description: For the method V(reboot), the command that M(ansible.builtin.reboot) runs instead of its own.
+        type: str
+      rke2_rolling_restart_kubeconfig:
+        description: A kubeconfig on the controller, as a path or a mapping. With it, the API work runs there.
+        type: raw
+        no_log: true
+      rke2_rolling_restart_context:
+        description: The kubeconfig's context.
+        type: str
+      rke2_rolling_restart_apiserver_port:
+        description: The port of each server's own API server, where it is neither the kubeconfig's nor 6443.
+        type: raw
+      rke2_rolling_restart_drain:
+        description: >-
+          V(auto) drains, unless no other node can take pods or the node is not Ready. V(true) always does. V(false) only cordons. Defaults
+          to V(auto), or to V(false) where C(rke2_drain_node_during_upgrade) is false.
+        type: raw
+      rke2_rolling_restart_delete_emptydir_data:
+        description: Also move pods with an emptyDir volume, whose data is lost. RKE2's own pods have such volumes.
+        type: bool
+        default: true
+      rke2_rolling_restart_force:
+        description: Also remove pods that no controller will replace.
+        type: bool
+        default: false
+      rke2_rolling_restart_disable_eviction:
+        description: Delete pods instead of evicting them. This ignores disruption budgets.
+        type: bool
+        default: false
+      rke2_rolling_restart_ignore_daemonsets:
+        description: Pass over the pods of DaemonSets. With V(false) they block the drain.
+        type: bool
+        default: true
+      rke2_rolling_restart_grace_period:
+        description: The time that each pod gets to stop, instead of its own.
+        type: raw
+      rke2_rolling_restart_pod_selector:
+        description: A label selector. Only the pods that match are drained.
+        type: str
+      rke2_rolling_restart_skip_wait_for_delete_timeout:
+        description: Pass over pods whose deletion is overdue by more than this.
+        type: raw
+      rke2_rolling_restart_kubectl_args:
+        description: Flags of C(kubectl drain), which override the variables above. An unknown flag is an error. Defaults to C(rke2_drain_additional_args).
+        type: raw
+      rke2_rolling_restart_uncordon_on_failure:
+        description: Put the node back in service when its drain fails.
+        type: bool
+        default: true
+      rke2_rolling_restart_surge:
+        description: Have the only replica of a Deployment Ready elsewhere before its old pod goes.
+        type: bool
+        default: false
+      rke2_rolling_restart_evict_last:
+        description: Label selectors, each a later wave of the drain.
+        type: list
+        elements: str
+      rke2_rolling_restart_let_finish:
+        description: Label selectors for pods that are waited for instead of evicted.
+        type: list
+        elements: str
+        default: [helmcharts.helm.cattle.io/chart]
+      rke2_rolling_restart_let_finish_jobs:
+        description: Names of Jobs whose pods are waited for instead of evicted. A name may end in C(*).
+        type: list
+        elements: str
+        default: [helm-install-*, helm-delete-*]
+      rke2_rolling_restart_wait_for_volume_detach:
+        description: End the drain only when the moved pods' volumes are detached. Defaults to V(true) for the method V(reboot).
+        type: bool
+      rke2_rolling_restart_wait:
+        description: Wait for health before each node. V(false) judges once.
+        type: bool
+        default: true
+      rke2_rolling_restart_stable_for:
+        description: How long the cluster must stay healthy after each restart.
+        type: raw
+        default: 0
+      rke2_rolling_restart_health_scope:
+        description: V(affected) judges only the nodes, the node's own pods and the owners of the moved pods.
+        type: str
+        choices: [cluster, affected]
+        default: cluster
+      rke2_rolling_restart_health_namespaces:
+        description: Judge only these namespaces.
+        type: list
+        elements: str
+      rke2_rolling_restart_health_exclude_namespaces:
+        description: Namespaces that are not judged.
+        type: list
+        elements: str
+      rke2_rolling_restart_health_exclude_selector:
+        description: A label selector for pods and workloads that are not judged.
+        type: str
+      rke2_rolling_restart_tolerate_existing:
+        description: Accept a cluster that is no worse than before.
+        type: bool
+        default: false
+      rke2_rolling_restart_gates:
+        description: Conditions on any resource that must hold too, as in the module's option C(gates).
+        type: list
+        elements: dict
+      rke2_rolling_restart_before_drain_tasks:
+        description: A task file that runs before the node is checked and drained.
+        type: str
+      rke2_rolling_restart_before_restart_tasks:
+        description: A task file that runs between the drain and the restart.
+        type: str
+      rke2_rolling_restart_after_restart_tasks:
+        description: A task file that runs once the node is proved and back in service.
+        type: str
