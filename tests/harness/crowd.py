@@ -1,0 +1,84 @@
+"""Fills a cluster with thousands of healthy pods and nodes, by copying one of each inside etcd."""
+
+import uuid
+from collections.abc import Callable
+
+from harness import Json
+from harness.controlplane import ControlPlane
+from harness.objects import Objects, merged
+from harness.runtime import timestamp, until
+from harness.workloads import pod_template
+
+COPIES_PER_WRITE = 100
+
+
+def numbered(prefix: str, number: int) -> str:
+    """All of one length, so that one can replace another inside stored protobuf."""
+    return f"crowd-{prefix}-{number:06}"
+
+
+def ready_since_an_hour(*types: str) -> list[Json]:
+    return [{"type": each, "status": "True", "lastTransitionTime": timestamp(-3600)} for each in types]
+
+
+def typical_pod() -> Json:
+    """About 5 KB of JSON once the server has added its defaults and managed fields."""
+    pod = pod_template("crowd", probe=10)
+    pod["spec"]["containers"][0] |= {
+        "env": [{"name": f"SETTING_{number}", "value": f"value-of-setting-{number}"} for number in range(12)],
+        "ports": [{"name": "http", "containerPort": 8080}],
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "128Mi"}},
+        "volumeMounts": [{"name": "settings", "mountPath": "/etc/settings"}],
+    }
+    container = {"name": "app", "image": "app", "imageID": f"sha256:{'0' * 64}", "ready": True, "restartCount": 0}
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "crowd", "uid": "crowd", "controller": True}
+    return merged(
+        pod,
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": numbered("pod", 0), "namespace": "crowd", "ownerReferences": [owner]},
+            "spec": {"nodeName": numbered("node", 0), "volumes": [{"name": "settings", "configMap": {"name": "a"}}]},
+            "status": {
+                "phase": "Running",
+                "conditions": ready_since_an_hour("PodScheduled", "Initialized", "ContainersReady", "Ready"),
+                "containerStatuses": [container | {"state": {"running": {"startedAt": timestamp(-3600)}}}],
+            },
+        },
+    )
+
+
+class Crowd:
+    def __init__(self, plane: ControlPlane, objects: Objects) -> None:
+        self._plane = plane
+        self._objects = objects
+
+    async def add(self, pods: int, nodes: int) -> None:
+        """For a cluster without controllers or kubelets, since nothing keeps these objects alive."""
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": numbered("node", 0)}}
+        await self._multiply(node | {"status": {"conditions": ready_since_an_hour("Ready")}}, "minions", nodes, nodes)
+        await self._multiply(typical_pod(), "pods/crowd", pods, nodes)
+
+    async def _multiply(self, item: Json, folder: str, count: int, nodes: int) -> None:
+        [original] = await self._objects.apply([item])
+        key = f"/registry/{folder}/{original['metadata']['name']}".encode()
+        value = await self._plane.etcd.get(key)
+
+        def renaming(number: int) -> Callable[[bytes], bytes]:
+            def rename(data: bytes) -> bytes:
+                data = data.replace(original["metadata"]["uid"].encode(), str(uuid.uuid4()).encode())
+                data = data.replace(numbered("pod", 0).encode(), numbered("pod", number).encode())
+                return data.replace(numbered("node", 0).encode(), numbered("node", number % nodes).encode())
+
+            return rename
+
+        for first in range(1, count, COPIES_PER_WRITE):
+            renames = map(renaming, range(first, min(count, first + COPIES_PER_WRITE)))
+            await self._plane.etcd.put({rename(key): rename(value) for rename in renames})
+        kind = item["kind"].lower()
+        cached = f"/api/v1/{kind}s?resourceVersion=0&fieldSelector=metadata.name={numbered(kind, count - 1)}"
+
+        async def in_cache() -> bool:
+            return bool((await self._plane.api.send("GET", cached))["items"])
+
+        await until(f"the API server to read {count} {kind}s", in_cache)

@@ -1,0 +1,248 @@
+"""A simulated host: its units, its files, its own API endpoint, and what a restart does to them all."""
+
+import asyncio
+import contextlib
+import dataclasses
+import shlex
+import sys
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import HarnessError, Json
+from harness.controlplane import ControlPlane
+from harness.faults import FaultProxy, Rule
+from harness.kube import UNREACHABLE, is_serving, key
+from harness.kubelet import Kubelet
+from harness.pki import subject
+from harness.runtime import Port, Tasks
+from harness.systemd import Unit, installed_units
+
+STAND_IN = Path(__file__).with_name("standin.py")
+PROGRAMS = ("systemctl", "journalctl", "restart-node")
+HEARTBEAT_AFTER_EVENT = 0.2
+STALE_PODS_AFTER_REBOOT = 0.9
+
+
+@dataclasses.dataclass(frozen=True)
+class Restart:
+    """How the next restarts go. README.md explains the fields."""
+
+    kubelet: str = "ready"
+    unit: str = "active"
+    stop: float = 0
+    down: float = 0.8
+    reboot: bool = False
+    last_heartbeat: bool = False
+    lose_static_pods: bool = False
+    flip_after: float | None = None
+    journal: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.kubelet not in ("ready", "not-ready", "event-only", "never"):
+            raise HarnessError(f"no such kubelet behaviour: {self.kubelet}")
+        if self.unit not in ("active", "hangs", "crash-loops", "fails"):
+            raise HarnessError(f"no such unit behaviour: {self.unit}")
+
+
+@dataclasses.dataclass(frozen=True)
+class NodeSpec:
+    name: str
+    roles: Sequence[str] = ()
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)
+    service: str | None = None
+    inventory_name: str | None = None
+
+
+class Host:
+    def __init__(
+        self, spec: NodeSpec, address: str, ports: Sequence[int], folder: Path, plane: ControlPlane, tasks: Tasks
+    ) -> None:
+        self.spec = spec
+        self.address = address
+        self.folder = folder
+        self.kubelet = Kubelet(spec.name, plane.api, tasks)
+        self.endpoint = FaultProxy(plane, address, ports) if "control-plane" in spec.roles else None
+        self.etcd_port = Port() if "etcd" in spec.roles else None
+        self.etcd_up = True
+        self.restarts: list[Json] = []
+        self.commands: list[list[str]] = []
+        self._plane = plane
+        self._tasks = tasks
+        self._service = spec.service or ("rke2-server" if spec.roles else "rke2-agent")
+        self._units = installed_units(self._service)
+        self._restart = Restart()
+        self._life: asyncio.Task[None] | None = None
+
+    async def start(self, control: Path) -> None:
+        self._write_files(control)
+        labels = {f"node-role.kubernetes.io/{role}": "true" for role in self.spec.roles}
+        await self.kubelet.register(self.address, labels | self.spec.labels)
+        await self.set_server("up")
+
+    def info(self) -> Json:
+        environment = {"PATH": f"{self.folder}/bin:/usr/bin:/bin", "HOME": str(self.folder)}
+        if self.endpoint:
+            environment["KUBECONFIG"] = str(self.folder / "data/server/cred/admin.kubeconfig")
+        return {
+            "address": self.address,
+            "service": self._service,
+            "data_dir": str(self.folder / "data"),
+            "restart_command": [str(self.folder / "bin/restart-node")],
+            "shell": str(self.folder / "shell"),
+            "env": environment,
+        }
+
+    def on_restart(self, **changes: object) -> None:
+        self._restart = Restart(**changes)  # type: ignore[arg-type]
+
+    async def set_server(self, state: str) -> None:
+        """A server's own API endpoint and etcd member: up, dead, unready or stalled. Its Node stays Ready."""
+        faults = {"unready": Rule("status", message="[-]etcd failed: reason withheld"), "stalled": Rule("stall")}
+        if state not in ("up", "dead", *faults):
+            raise HarnessError(f"no such state of a server: {state}")
+        self.etcd_up = state == "up"
+        if self.endpoint:
+            await self.endpoint.heal()
+            if state == "dead":
+                self.endpoint.refuse()
+            elif state in faults:
+                self.endpoint.add(faults[state])
+
+    def set_unit(self, unit: str, properties: dict[str, str]) -> None:
+        self._units.setdefault(unit, Unit(unit)).properties.update(properties)
+
+    def stop_kubelet(self) -> None:
+        if self._life:
+            self._life.cancel()
+        self.kubelet.up.clear()
+
+    async def start_kubelet(self) -> None:
+        """Brings the host back at once, without counting a restart."""
+        self.stop_kubelet()
+        self._units[self._service].enter("active")
+        await self._come_back(Restart())
+
+    async def restart(self, by: str = "test") -> None:
+        self.restarts.append({"node": self.spec.name, "at": time.time(), "by": by, **await self._circumstances()})
+        if self._life:
+            self._life.cancel()
+        self._units[self._service].enter("deactivating")
+        self._life = self._tasks.start(self._go_through(self._restart))
+
+    async def execute(self, command: list[str]) -> str:
+        """Returns what the program prints. An error becomes its standard error, and exit status 1."""
+        self.commands.append(command)
+        options = dict(word.partition("=")[::2] for word in command if word.startswith("--"))
+        match [word for word in command if not word.startswith("--")]:
+            case ["restart-node"]:
+                await self.restart(by="restart-node")
+            case ["systemctl", "show", *names]:
+                wanted = list(filter(None, options.get("--property", "").split(",")))
+                return "\n".join(self._unit(name).show(wanted) for name in names)
+            case ["systemctl", "restart", name]:
+                if self._unit(name).properties["LoadState"] != "loaded":
+                    raise HarnessError(f"Failed to restart {name}.service: Unit {name}.service not found.")
+                if self._unit(name).name != self._service:
+                    raise HarnessError(f"{name} is not the unit that this host runs")
+                await self.restart(by="systemctl")
+            case ["systemctl", "reset-failed", name]:
+                unit = self._unit(name)
+                unit.properties |= {"Result": "success", "NRestarts": "0"}
+                if unit.properties["ActiveState"] == "failed":
+                    unit.enter("inactive")
+            case ["journalctl"]:
+                lines = self._unit(options["--unit"]).journal[-int(options["--lines"]) :]
+                return "\n".join(lines or ["-- No entries --"]) + "\n"
+            case _:
+                raise HarnessError(f"a simulated host cannot run {shlex.join(command)}")
+        return ""
+
+    def _unit(self, name: str) -> Unit:
+        name = name.removesuffix(".service")
+        return self._units.get(name) or Unit(name)
+
+    async def _circumstances(self) -> Json:
+        """Whether the node is cordoned, and what serves on it. Both are null when the API server is down."""
+        request, name = self._plane.api.request, self.spec.name
+        with contextlib.suppress(*UNREACHABLE):
+            node = await request("GET", f"/api/v1/nodes/{name}")
+            pods = await request("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={name}")
+            if node["code"] == pods["code"] == 200:
+                serving = [key(pod) for pod in pods["body"]["items"] if is_serving(pod)]
+                return {"cordoned": node["body"]["spec"].get("unschedulable", False), "pods": serving}
+        return {"cordoned": None, "pods": None}
+
+    async def _go_through(self, restart: Restart) -> None:
+        unit = self._units[self._service]
+        if restart.last_heartbeat:
+            await self.kubelet.heartbeat()
+        await asyncio.sleep(restart.stop)
+        self.kubelet.up.clear()
+        await self.set_server("dead")
+        unit.launch()
+        for line in restart.journal:
+            unit.log(line, source=f"{unit.name}[4242]")
+        await asyncio.sleep(restart.down)
+        while restart.unit in ("crash-loops", "fails"):
+            unit.log(f"{unit.name}.service: Main process exited, code=exited, status=1/FAILURE")
+            if restart.unit == "fails":
+                return unit.enter("failed", Result="exit-code")
+            unit.enter("activating", SubState="auto-restart", Result="exit-code")
+            await asyncio.sleep(0.5)
+            unit.launch(restarts=int(unit.properties["NRestarts"]) + 1)
+            await asyncio.sleep(0.5)
+        if restart.unit == "active":
+            unit.enter("active")
+            unit.log(f"Started {unit.name}.service.")
+            await self._come_back(restart)
+        return None
+
+    async def _come_back(self, restart: Restart) -> None:
+        kubelet = self.kubelet
+        await self.set_server("up")
+        if restart.kubelet == "never":
+            return
+        if restart.lose_static_pods:
+            await kubelet.lose_static_pods()
+        await kubelet.announce()
+        await kubelet.renew_lease()
+        if restart.kubelet == "event-only":
+            return
+        await asyncio.sleep(HEARTBEAT_AFTER_EVENT)
+        if restart.reboot:
+            kubelet.boot_id = str(uuid.uuid4())
+        await kubelet.heartbeat(ready=restart.kubelet == "ready")
+        kubelet.up.set()
+        if restart.reboot:
+            await asyncio.sleep(STALE_PODS_AFTER_REBOOT)
+        for pod in kubelet.pods.values():
+            if restart.reboot:
+                pod.reboot()
+            else:
+                self._tasks.start(pod.flip(restart.flip_after))
+
+    def _write_files(self, control: Path) -> None:
+        def write(name: str, text: str = "") -> Path:
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+            path.chmod(0o700)
+            return path
+
+        for program in PROGRAMS:
+            command = shlex.join([sys.executable, "-IS", str(STAND_IN), str(control), self.spec.name, program])
+            write(f"bin/{program}", f'#!/bin/sh\nexec {command} "$@"\n')
+        variables = shlex.join(f"{name}={value}" for name, value in self.info()["env"].items())
+        write("shell", f'#!/bin/sh\nexec env -u KUBECONFIG {variables} /bin/sh "$@"\n')
+        identity = subject(f"system:node:{self.spec.name}", ["system:nodes"])
+        self._plane.authority.issue(write("data/agent/client-kubelet.crt"), identity)
+        if self.endpoint:
+            url = f"https://{self.address}:{self._plane.port.number}"
+            self._plane.kubeconfig(write("data/server/cred/admin.kubeconfig"), "admin", url)
+            write("data/agent/pod-manifests/kube-apiserver.yaml")
+        if self.etcd_port:
+            write("data/server/db/etcd/config", f"listen-metrics-urls: http://127.0.0.1:{self.etcd_port.number}\n")
+            write("data/server/db/etcd/member/snap/db")
+            write("data/agent/pod-manifests/etcd.yaml")

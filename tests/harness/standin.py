@@ -1,0 +1,16 @@
+"""The `systemctl`, `journalctl` and `restart-node` of a simulated host. It only hands its arguments to the harness."""
+
+import json
+import socket
+import sys
+
+if __name__ == "__main__":
+    control, node, *command = sys.argv[1:]
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(control)
+        request = {"call": "node.execute", "args": {"node": node, "command": command}}
+        connection.sendall(json.dumps(request).encode() + b"\n")
+        answer = json.loads(connection.makefile().readline())
+    if "error" in answer:
+        sys.exit(answer["error"])
+    sys.stdout.write(answer["ok"])

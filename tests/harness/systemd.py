@@ -1,0 +1,60 @@
+"""The units of a simulated host, as `systemctl show` and `journalctl` print them."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness.runtime import timestamp
+
+SUB_STATES = {
+    "active": "running",
+    "activating": "start",
+    "deactivating": "stop-sigterm",
+    "inactive": "dead",
+    "failed": "failed",
+}
+
+
+@dataclass
+class Unit:
+    name: str
+    properties: dict[str, str] = field(default_factory=dict)
+    journal: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.properties = {
+            "Result": "success",
+            "NRestarts": "0",
+            "ExecMainStartTimestampMonotonic": "0",
+            "Id": f"{self.name}.service",
+            "LoadState": "not-found",
+            "ActiveState": "inactive",
+            "SubState": "dead",
+            "UnitFileState": "",
+            "InvocationID": "",
+        } | self.properties
+
+    def enter(self, state: str, **properties: str) -> None:
+        self.properties |= {"ActiveState": state, "SubState": SUB_STATES[state], **properties}
+
+    def launch(self, restarts: int = 0) -> None:
+        started = str(time.monotonic_ns() // 1000)
+        self.enter("activating", InvocationID=uuid.uuid4().hex, ExecMainStartTimestampMonotonic=started)
+        self.properties |= {"NRestarts": str(restarts), "Result": "success"}
+        self.log(f"Starting {self.name}.service...")
+
+    def log(self, text: str, source: str = "systemd[1]") -> None:
+        self.journal.append(f"{timestamp().removesuffix('Z')}+0000 host {source}: {text}")
+
+    def show(self, names: Sequence[str]) -> str:
+        return "".join(f"{name}={value}\n" for name, value in self.properties.items() if not names or name in names)
+
+
+def installed_units(service: str) -> dict[str, Unit]:
+    """The running unit. RKE2 installs both of its own on every node."""
+    names = ["rke2-server", "rke2-agent"] if service.startswith("rke2-") else [service]
+    units = {name: Unit(name, {"LoadState": "loaded", "UnitFileState": "disabled"}) for name in names}
+    units[service].launch()
+    units[service].enter("active", UnitFileState="enabled")
+    return units

@@ -1,0 +1,6 @@
+//! Runs the real binary against real control planes. `tests/harness/README.md` describes those.
+
+pub mod common;
+
+mod cases;
+mod harness;
