@@ -38,7 +38,9 @@ argument_specs:
         description: >-
           Any of V(health), V(quorum) and V(api). V(api) is for expired certificates; it restarts every node, one at a time and undrained,
           and proves them afterwards.
-        type: raw
+        type: list
+        elements: str
+        choices: [health, quorum, api]
       rke2_rolling_restart_diagnostics_dir:
         description: The folder on the controller that gets the diagnostics file of a failed step. Defaults to C(~/.ansible/noderoll-diagnostics).
         type: str

@@ -1,0 +1,26 @@
+---
+namespace: noderoll
+name: k8s
+version: 0.1.0
+description: Rolling restarts of Kubernetes and RKE2 nodes that check, drain, restart and prove each one
+readme: README.md
+authors:
+  - The noderoll maintainers
+license:
+  - Apache-2.0
+tags: [infrastructure, linux, kubernetes, rke2, k3s]
+# Galaxy requires this key. Set it to the repository's address before publishing.
+repository: https://example.org/noderoll
+# The build does not read .gitignore. The Rust sources stay in, for installs that have no binary.
+build_ignore:
+  - .*
+  - "*/__pycache__"
+  - bench
+  - dist
+  - molecule
+  - scripts
+  - target
+  - tests
+  - Makefile
+  - pyproject.toml
+  - requirements-dev.txt

@@ -1,0 +1,190 @@
+"""Runs the noderoll binary from a verified copy on the target, and relays its progress."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from shlex import quote
+
+from ansible import constants
+from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
+
+from noderoll_controller import binaries, progress
+from noderoll_controller.launcher import Launcher, fits_a_command_line
+from noderoll_controller.text import Data, plain, printable
+
+Reports = dict[str, tuple[str, str]]
+
+display = Display()
+
+
+class ActionModule(ActionBase):  # type: ignore[misc]
+    _supports_async = True
+    _supports_check_mode = True
+
+    def run(self, tmp: None = None, task_vars: Data | None = None) -> Data:
+        super().run(tmp, task_vars)
+        self._variables = task_vars or {}
+        self._launcher = Launcher(self._cache_dir())
+        arguments = plain(self._task.args)
+        if "_role" in arguments:
+            return self._call_for_role(arguments.pop("_role"), arguments)
+        if self._task.async_val:
+            return self._call_async(arguments)
+        return self._call(arguments)
+
+    def _call(self, arguments: Data, diagnostics_dir: str = "") -> Data:
+        given_progress = arguments.get("progress_file")
+        wanted = ["progress_file", "diagnostics_file"] if diagnostics_dir else ["progress_file"]
+        own_files = [option for option in wanted if not arguments.get(option)]
+        arguments = {option: value for option, value in arguments.items() if option not in own_files}
+        arguments.update(_ansible_check_mode=bool(self._task.check_mode), _ansible_diff=bool(self._task.diff))
+        environment = self._compute_environment_string()
+        inline = not self._task.no_log and fits_a_command_line(arguments, environment)
+
+        script = self._launcher.run(arguments, environment, own_files)
+        reports, errors = self._launch(script, inline, lambda: self._relay(given_progress))
+        status, diagnostics = reports.get("exit", ("unknown", ""))
+        result = _parse(reports["ready"][1], status, errors)
+        if result["failed"] and "diagnostics_file" in own_files and diagnostics.strip():
+            result["diagnostics_path"] = _save(diagnostics, diagnostics_dir, arguments.get("name") or arguments["state"])
+        return result
+
+    def _call_for_role(self, role: Data, arguments: Data) -> Data:
+        """The role's private argument: shared options, a folder for diagnostics, and whether this is the controller.
+
+        Every fault becomes a failed result. Ansible would drop an unreachable host without running its `rescue`,
+        and would blame the node for a delegate that is down.
+        """
+        for options in role.get("options", ()):
+            arguments.update({name: value for name, value in options.items() if value not in ("", None, [])})
+        if role.get("on_controller"):
+            # An inventory's ansible_become reaches localhost too, and outranks the task's keyword.
+            self._connection.set_become_plugin(None)
+            if isinstance(arguments["kubeconfig"], str) and os.path.isfile(arguments["kubeconfig"]):
+                arguments["kubeconfig"] = os.path.abspath(arguments["kubeconfig"])
+        try:
+            return self._call(arguments, role.get("diagnostics_dir", ""))
+        except AnsibleConnectionFailure as error:
+            return {"failed": True, "lost_host": self._target(), "msg": f"{self._target()} is unreachable: {error}"}
+        except AnsibleError as error:
+            return {"failed": True, "msg": f"On {self._target()}: {error}"}
+
+    def _call_async(self, arguments: Data) -> Data:
+        """Ansible's async wrapper must upload a module, so it gets a stub that runs the verified copy."""
+        reports, _ = self._launch("true", True, nullcontext)
+        with tempfile.TemporaryDirectory(dir=constants.DEFAULT_LOCAL_TMP) as folder:
+            stub = f'#!/bin/sh\n# WANT_JSON\nexec {quote(reports["ready"][0])} "$1"\n'
+            Path(folder, "noderoll_async").write_text(stub)
+            self._shared_loader_obj.module_loader.add_directory(folder)
+            result: Data = self._execute_module(
+                "ansible.legacy.noderoll_async", arguments, task_vars=self._variables, wrap_async=True
+            )
+        return result
+
+    def _launch(
+        self, script: str, inline: bool, watching: Callable[[], AbstractContextManager[None]]
+    ) -> tuple[Reports, str]:
+        """Runs `script` once the target has the binary, which is uploaded only if it is absent or damaged."""
+
+        def attempt(available: dict[str, Path], upload: str | None) -> tuple[Reports, str]:
+            checksums = {cpu: binaries.checksum(path) for cpu, path in available.items()}
+            command = f"{self._launcher.verify(checksums, upload)}; {script}"
+            if not inline:
+                command = self._stage_script(command)
+            with watching():
+                output = self._low_level_execute_command(command)
+            reports = self._launcher.reports(output["stdout"])
+            return reports, printable(f"{output['stderr']} {'' if 'ready' in reports else output['stdout']}").strip()
+
+        reports, errors = attempt(binaries.available(), None)
+        if "absent" in reports:
+            cpu, binary = binaries.provide(reports["absent"][0], display.display)
+            display.v(f"noderoll: uploading the binary for {cpu} to {self._target()}")
+            reports, errors = attempt({cpu: binary}, self._stage("noderoll", binary))
+        if "unsafe" in reports:
+            raise AnsibleActionFail(
+                f"{reports['unsafe'][0]} must be a folder that this user owns, with mode 700, to hold the noderoll "
+                f"binary. Remove it, or name another in the variable noderoll_cache_dir. {errors}"
+            )
+        if "ready" not in reports:
+            raise AnsibleActionFail(
+                "The noderoll binary could not be installed and verified. It needs sha256sum, and a folder where "
+                f"programs may run, which the variable noderoll_cache_dir names. {errors}"
+            )
+        return reports, errors
+
+    def _stage(self, name: str, source: Path) -> str:
+        """Copies a file into Ansible's temporary folder on the target, which Ansible removes after the task."""
+        shell = self._connection._shell
+        folder = shell.tmpdir or self._make_tmp_path()
+        path: str = shell.join_path(folder, name)
+        self._transfer_file(str(source), path)
+        if self._is_become_unprivileged():
+            self._fixup_perms2([folder, path])
+        return path
+
+    def _stage_script(self, script: str) -> str:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=constants.DEFAULT_LOCAL_TMP) as file:
+            # The shell has the file open, so its secrets need not stay on the disk if the run is killed.
+            file.write(f'rm -f "$0" 2>/dev/null; {script}\n')
+            file.flush()
+            return f"/bin/sh {quote(self._stage(os.path.basename(file.name), Path(file.name)))}"
+
+    def _relay(self, given_path: str | None) -> AbstractContextManager[None]:
+        if self._task.no_log:
+            return nullcontext()
+        # Connections and become plugins keep the state of their running command, so the polls get their own.
+        poller = copy.copy(self)
+        poller._connection = copy.copy(self._connection)
+        poller._connection.become = copy.copy(self._connection.become)
+
+        def last_line() -> str:
+            output = poller._low_level_execute_command(self._launcher.last_progress(given_path))
+            return self._launcher.reports(output["stdout"])["progress"][0]
+
+        return progress.relayed(self._variables["inventory_hostname"], last_line)
+
+    def _target(self) -> str:
+        return str(self._task.delegate_to or self._variables["inventory_hostname"])
+
+    def _cache_dir(self) -> str | None:
+        variables = self._variables.get("ansible_delegated_vars", {}).get(self._target(), self._variables)
+        folder = variables.get("noderoll_cache_dir")
+        return str(self._templar.template(folder)) if folder else None
+
+
+def _parse(output: str, status: str, errors: str) -> Data:
+    """The module's result. Anything else is a failure, whatever the exit status."""
+    try:
+        result: Data = json.JSONDecoder().raw_decode(output, output.index("{"))[0]
+        result["failed"]
+    except (ValueError, KeyError):
+        said = printable(f"{output} {errors}").strip()[-1000:]
+        raise AnsibleActionFail(f"noderoll ended with status {status} and no result. {said}") from None
+    return result
+
+
+def _save(diagnostics: str, folder: str, subject: str) -> str:
+    """Keeps a failed call's diagnostics on the controller. A fault here must not hide that failure."""
+    name = re.sub(r"[^\w.-]", "_", subject)
+    path = Path(os.path.expanduser(folder), f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{name}.json").absolute()
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_text(diagnostics.strip().replace("\r\n", "\n") + "\n", encoding="utf-8")
+    except OSError as error:
+        display.warning(f"The diagnostics could not be saved: {error}")
+        return ""
+    return str(path)

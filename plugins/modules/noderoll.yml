@@ -1,0 +1,1 @@
+../../library/noderoll.yml

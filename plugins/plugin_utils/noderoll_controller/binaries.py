@@ -1,0 +1,96 @@
+"""Finds the binary for a CPU on the controller, and builds it where none was shipped."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from ansible.errors import AnsibleActionFail
+
+ROOT = Path(__file__).resolve().parents[3]
+# Each CPU as `uname -m` names it, with its number in an ELF header.
+CPUS = {"x86_64": 62, "aarch64": 183}
+BUILD_SECONDS = 3600
+INSTALL_A_RELEASE = "Install the collection's release tarball, which holds a binary for each CPU."
+
+
+def available() -> dict[str, Path]:
+    """The binary for each CPU that has one now: shipped, else from `make build`, else built here earlier."""
+    found = {}
+    built = _build_folder()
+    for cpu in CPUS:
+        for path in (ROOT / "binaries" / f"noderoll-{cpu}", ROOT / "library" / "noderoll", built / cpu):
+            if path.is_file() and _is_for(path, cpu):
+                found[cpu] = path
+                break
+    return found
+
+
+def checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def provide(platform: str, say: Callable[[str], None]) -> tuple[str, Path]:
+    """The CPU and the binary for a host whose `uname -sm` printed `platform`."""
+    system, _, cpu = platform.partition(" ")
+    if system != "Linux" or cpu not in CPUS:
+        raise AnsibleActionFail(f"noderoll runs on Linux with {' or '.join(CPUS)} CPUs, and this host is {platform}.")
+    return cpu, available().get(cpu) or _build_once(cpu, say)
+
+
+def _is_for(path: Path, cpu: str) -> bool:
+    with path.open("rb") as file:
+        return int.from_bytes(file.read(20)[18:], "little") == CPUS[cpu]
+
+
+def _build_folder() -> Path:
+    """Named after the sources, so that an upgrade never runs an older build."""
+    digest = hashlib.sha256()
+    for pattern in ("Cargo.*", "library/*.yml", "src/**/*.rs"):
+        for source in sorted(ROOT.glob(pattern)):
+            digest.update(source.read_bytes())
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(cache, "noderoll", digest.hexdigest()[:16])
+
+
+def _build_once(cpu: str, say: Callable[[str], None]) -> Path:
+    if not shutil.which("cargo"):
+        raise AnsibleActionFail(
+            f"This copy of noderoll has no binary for {cpu}, and cargo is not on the controller's PATH to build one. "
+            f"{INSTALL_A_RELEASE} Or install Rust."
+        )
+    binary = _build_folder() / cpu
+    binary.parent.mkdir(parents=True, exist_ok=True)
+    # Each host has its own worker. One builds while the others wait.
+    with binary.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not binary.exists():
+            say(f"noderoll: no binary for {cpu} was shipped. Building {binary} once with cargo; this takes minutes.")
+            _build(cpu, binary)
+    return binary
+
+
+def _build(cpu: str, binary: Path) -> None:
+    triple = f"{cpu}-unknown-linux-gnu"
+    with tempfile.TemporaryDirectory(dir=binary.parent) as scratch:
+        target = os.path.abspath(os.environ.get("CARGO_TARGET_DIR") or scratch)
+        try:
+            subprocess.run(
+                ["cargo", "build", "--release", "--locked", "--target", triple, "--target-dir", target],
+                cwd=ROOT,
+                env={**os.environ, "RUSTFLAGS": "-C target-feature=+crt-static"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=BUILD_SECONDS,
+                check=True,
+            )
+        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+            ending = (error.stderr or b"").decode(errors="replace")[-1500:]
+            raise AnsibleActionFail(f"cargo did not build noderoll for {triple}. {INSTALL_A_RELEASE}\n{ending}") from None
+        os.replace(shutil.copy(Path(target, triple, "release", "noderoll"), scratch), binary)

@@ -1,0 +1,32 @@
+"""Plain data and plain text for the terminal."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+Data = dict[str, Any]
+
+
+def plain(value: object) -> Any:
+    """A copy without Ansible's wrapper types, which differ by version."""
+    return json.loads(json.dumps(value, default=str))
+
+
+def printable(text: str) -> str:
+    """One line that cannot move the cursor or colour the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def some(names: Sequence[str], shown: int = 5) -> str:
+    """The first few names, and a count of the rest."""
+    rest = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lines with aligned columns."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in cells]

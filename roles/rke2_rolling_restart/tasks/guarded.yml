@@ -1,0 +1,21 @@
+---
+- name: Do this host's part, and note how it ended
+  # The hosts of a turn go side by side, though the queueing was throttled.
+  throttle: 0
+  block:
+    - name: Start on {{ rke2_rolling_restart_place.batch | join(', ') }}
+      ansible.builtin.include_tasks: "{{ rke2_rolling_restart_roll.turns[rke2_rolling_restart_turn].tasks }}"
+
+    - name: Note that the turn is finished
+      ansible.builtin.set_fact:
+        rke2_rolling_restart_finished_turn: "{{ rke2_rolling_restart_turn }}"
+  rescue:
+    - name: Note the failure
+      ansible.builtin.set_fact:
+        rke2_rolling_restart_failure:
+          task: "{{ ansible_failed_task.name | default('') or ansible_failed_task.action | default('a task') }}"
+          msg: "{{ ansible_failed_result.msg | default('') or 'A task failed.' }}"
+          rc: "{{ ansible_failed_result.rc | default('') }}"
+          step: "{{ ansible_failed_result.step | default('') }}"
+          lost_host: "{{ ansible_failed_result.lost_host | default('') }}"
+          diagnostics: "{{ ansible_failed_result.diagnostics_path | default('') }}"

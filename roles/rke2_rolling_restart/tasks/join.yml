@@ -1,0 +1,56 @@
+---
+- name: Check the settings and the play
+  noderoll_roll:
+    step: join
+    cluster_group: "{{ rke2_cluster_group_name | default('') }}"
+    servers_group: "{{ rke2_servers_group_name | default('') }}"
+    agents_group: "{{ rke2_agents_group_name | default('') }}"
+    node_name: "{{ rke2_rolling_restart_node_name }}"
+    data_dir: "{{ rke2_rolling_restart_data_dir }}"
+    become: "{{ rke2_rolling_restart_become }}"
+    max_unavailable: "{{ rke2_rolling_restart_max_unavailable }}"
+    on_controller: "{{ rke2_rolling_restart_kubeconfig is truthy }}"
+    restart_is_timed: "{{ rke2_rolling_restart_method == 'service' and not rke2_rolling_restart_restart_command }}"
+    hooks:
+      before_drain: "{{ rke2_rolling_restart_before_drain_tasks }}"
+      before_restart: "{{ rke2_rolling_restart_before_restart_tasks }}"
+      after_restart: "{{ rke2_rolling_restart_after_restart_tasks }}"
+    options:
+      roll_id: "{{ rke2_rolling_restart_id }}"
+      timeout: "{{ rke2_rolling_restart_timeout }}"
+      resume_within: "{{ rke2_rolling_restart_resume_within }}"
+      take_over: "{{ rke2_rolling_restart_take_over }}"
+      skip_checks: "{{ rke2_rolling_restart_skip_checks }}"
+      drain: "{{ rke2_rolling_restart_drain }}"
+      delete_emptydir_data: "{{ rke2_rolling_restart_delete_emptydir_data }}"
+      force: "{{ rke2_rolling_restart_force }}"
+      disable_eviction: "{{ rke2_rolling_restart_disable_eviction }}"
+      ignore_daemonsets: "{{ rke2_rolling_restart_ignore_daemonsets }}"
+      grace_period: "{{ rke2_rolling_restart_grace_period }}"
+      pod_selector: "{{ rke2_rolling_restart_pod_selector }}"
+      skip_wait_for_delete_timeout: "{{ rke2_rolling_restart_skip_wait_for_delete_timeout }}"
+      kubectl_args: "{{ rke2_rolling_restart_kubectl_args }}"
+      uncordon_on_failure: "{{ rke2_rolling_restart_uncordon_on_failure }}"
+      surge: "{{ rke2_rolling_restart_surge }}"
+      evict_last: "{{ rke2_rolling_restart_evict_last }}"
+      let_finish: "{{ rke2_rolling_restart_let_finish }}"
+      let_finish_jobs: "{{ rke2_rolling_restart_let_finish_jobs }}"
+      wait_for_volume_detach: "{{ rke2_rolling_restart_wait_for_volume_detach }}"
+      wait: "{{ rke2_rolling_restart_wait }}"
+      stable_for: "{{ rke2_rolling_restart_stable_for }}"
+      health_scope: "{{ rke2_rolling_restart_health_scope }}"
+      health_namespaces: "{{ rke2_rolling_restart_health_namespaces }}"
+      health_exclude_namespaces: "{{ rke2_rolling_restart_health_exclude_namespaces }}"
+      health_exclude_selector: "{{ rke2_rolling_restart_health_exclude_selector }}"
+      tolerate_existing: "{{ rke2_rolling_restart_tolerate_existing }}"
+      gates: "{{ rke2_rolling_restart_gates }}"
+  register: rke2_rolling_restart_member
+
+- name: Forget any earlier roll of this run
+  ansible.builtin.set_fact:
+    rke2_rolling_restart_finished_turn: -1
+    rke2_rolling_restart_prepared: {}
+    rke2_rolling_restart_restarted: {}
+    rke2_rolling_restart_rebooted: {}
+    rke2_rolling_restart_restored: {}
+    rke2_rolling_restart_failure: {}
