@@ -46,11 +46,17 @@ test-module: build ## Run the binary against real control planes (ONLY=word pick
 
 test-molecule: build ## Run molecule's default scenario
 	@scripts/setup kubernetes python
-	molecule test $(BLOCKING_IO)
+	HARNESS_OWNER=$$$$ molecule test $(BLOCKING_IO)
 
 test-ansible: build ## Run the tests of the role, the plugin and the collection
 	@scripts/setup kubernetes python
 	pytest tests/ansible $(BLOCKING_IO)
+
+test-cluster: ## Run molecule's scenario on real nodes, as root (ONLY=word picks checks by name)
+	@scripts/setup kubernetes python
+	@cd molecule/cluster && python -m lab check
+	@$(MAKE) --no-print-directory build
+	PYTEST_ADDOPTS="-k '$(ONLY)'" molecule/cluster/run env -C $(CURDIR) molecule test --scenario-name cluster $(BLOCKING_IO)
 
 SEEDS ?= 1-200
 chaos: ## Run the seeded fault test for a range of seeds (SEEDS=1-200)

@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+
+import pytest
+from lab.lifecycle import Lab
+
+pytest.register_assert_rewrite("checks.cluster", "checks.playbook", "checks.witnessed")
+
+from .cluster import Cluster, eventually  # noqa: E402
+from .playbook import Run  # noqa: E402
+
+# More than there are nodes, so that some node's drain has to wait for the budget.
+REPLICAS = 6
+
+
+def pytest_addoption(parser):
+    parser.addoption("--inventory", help="an inventory of real hosts, instead of the lab's")
+
+
+@pytest.fixture(scope="session")
+def lab(request):
+    if request.config.getoption("inventory"):
+        pytest.fail("this check breaks nodes, so it runs only in the lab", pytrace=False)
+    lab = Lab("five")
+    if not lab.inventory.exists():
+        pytest.fail("the lab is not up: run `make test-cluster`, or give --inventory=PATH", pytrace=False)
+    return lab
+
+
+@pytest.fixture(scope="session")
+def loaded_cluster(request):
+    given = request.config.getoption("inventory")
+    cluster = Cluster(Path(given).resolve() if given else request.getfixturevalue("lab").inventory)
+    assert len(cluster.servers) >= 3, "the checks need three servers"
+    assert len(cluster.agents) >= 2, "the checks need two agents"
+    with cluster.workload(replicas=REPLICAS, probe_seconds=1):
+        yield cluster
+
+
+@pytest.fixture
+def cluster(loaded_cluster):
+    eventually(loaded_cluster.assert_whole, 120)
+    return loaded_cluster
+
+
+@pytest.fixture
+def roll(tmp_path):
+    """Starts the playbook. Keywords are the role's variables, without their prefix."""
+    runs = []
+
+    def start(cluster, *arguments, limit=(), **variables):
+        if limit:
+            arguments += ("--limit", ",".join(host.name for host in limit))
+        extra = {f"rke2_rolling_restart_{name}": value for name, value in variables.items()}
+        runs.append(Run(cluster.inventory, tmp_path, "-e", json.dumps(extra), *arguments))
+        return runs[-1]
+
+    yield start
+    for run in runs:
+        run.kill()
+        print(run.output)

@@ -1,0 +1,91 @@
+"""Runs of ansible-playbook, as an operator starts them."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from lab.host import CHECKOUT
+
+ROLL = CHECKOUT / "playbooks/rke2_rolling_restart.yml"
+DEADLINE = 3600
+
+
+class Run:
+    """A playbook that has been started. Its output and its results are kept in a new folder below `scratch`."""
+
+    def __init__(self, inventory, scratch, *arguments, playbook=ROLL):
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        self._output, self._results = folder / "output", folder / "results"
+        self._results.touch()
+        # Without molecule's settings, which an operator would not have.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")} | {
+            "ANSIBLE_CALLBACK_PLUGINS": str(Path(__file__).parent / "callback"),
+            "ANSIBLE_LOCAL_TEMP": str(folder),
+            "NODEROLL_RESULTS": str(self._results),
+        }
+        diagnostics = json.dumps({"rke2_rolling_restart_diagnostics_dir": str(folder)})
+        self._started = time.monotonic()
+        with self._output.open("w") as output:
+            self._process = subprocess.Popen(
+                ["ansible-playbook", "-i", inventory, playbook, "-e", diagnostics, *arguments],
+                cwd=CHECKOUT,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+
+    @property
+    def ended(self):
+        return self._process.poll() is not None
+
+    @property
+    def output(self):
+        return self._output.read_text()
+
+    @property
+    def tasks(self):
+        return [json.loads(line) for line in self._results.read_text().splitlines()]
+
+    @property
+    def module_calls(self):
+        return [task for task in self.tasks if {"rc", "step", "elapsed"} <= task["result"].keys()]
+
+    def wait(self):
+        status = self._process.wait(DEADLINE)
+        self.seconds = time.monotonic() - self._started
+        return status
+
+    def succeeds(self):
+        assert self.wait() == 0, "the playbook failed"
+        return self
+
+    def fails_with(self, code):
+        """The result of the module's first failure, which must have ended the playbook with `code`."""
+        assert self.wait() != 0, "the playbook reported success"
+        failures = [call["result"] for call in self.module_calls if call["result"]["rc"]]
+        assert failures, "the playbook failed, but not in the module"
+        assert failures[0]["rc"] == code, failures[0]["msg"]
+        return failures[0]
+
+    def kill(self):
+        """SIGKILL for Ansible, its workers and their ssh clients, none of which gets to notice another's end."""
+        if not self.ended:
+            for pid in list(_freeze(self._process.pid)):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            self._process.wait()
+
+
+def _freeze(pid):
+    """Stop a process and its descendants, and yield their ids. Workers have sessions of their own, so no group does."""
+    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+        os.kill(pid, signal.SIGSTOP)
+        yield pid
+        for child in subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout.split():
+            yield from _freeze(int(child))

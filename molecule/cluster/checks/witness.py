@@ -1,0 +1,82 @@
+"""Runs on a server during a roll, as a client of the API and of the web service. It prints each change that it sees.
+
+    witness.py TLS_FOLDER NAMESPACE API_ADDRESS...
+
+A line is a JSON pair: what was looked at, and what was found.
+"""
+
+import http.client
+import json
+import os
+import ssl
+import sys
+import threading
+import time
+
+TLS_FOLDER, NAMESPACE, *SERVERS = sys.argv[1:]
+FAILURES = (OSError, http.client.HTTPException)
+
+tls = ssl.create_default_context(cafile=f"{TLS_FOLDER}/server-ca.crt")
+tls.load_cert_chain(f"{TLS_FOLDER}/client-admin.crt", f"{TLS_FOLDER}/client-admin.key")
+seen = {}
+
+
+def get(connection, path):
+    """The body, or None."""
+    try:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.read() if response.status == 200 else None
+    except FAILURES:
+        return None
+    finally:
+        connection.close()
+
+
+def ask(server, path):
+    return get(http.client.HTTPSConnection(server, 6443, timeout=10, context=tls), path)
+
+
+def items(path):
+    """A list from the first API server that gives it, as a client behind a load balancer gets it."""
+    while True:
+        for server in sorted(SERVERS, key=lambda server: not seen.get(f"api {server}")):
+            if body := ask(server, path):
+                return json.loads(body)["items"]
+        time.sleep(0.1)
+
+
+def api_answers(server):
+    # The read of a single object goes through etcd's quorum.
+    return ask(server, "/api/v1/namespaces/kube-system") is not None
+
+
+def cordoned():
+    return [node["metadata"]["name"] for node in items("/api/v1/nodes?fieldSelector=spec.unschedulable%3Dtrue")]
+
+
+def web():
+    slices = items(f"/apis/discovery.k8s.io/v1/namespaces/{NAMESPACE}/endpointslices")
+    ready = [end["addresses"][0] for part in slices for end in part["endpoints"] or [] if end["conditions"]["ready"]]
+    served = any(get(http.client.HTTPConnection(address, 8080, timeout=5), "/ready") == b"ok\n" for address in ready)
+    return {"ready": len(ready), "served": served}
+
+
+def watch(subject, look, *arguments):
+    while True:
+        found = look(*arguments)
+        if seen.get(subject) != found:
+            seen[subject] = found
+            os.write(1, json.dumps([subject, found]).encode() + b"\n")
+        time.sleep(0.2)
+
+
+def give_up(failure):
+    """A witness that is partly blind must not pass for one that saw nothing."""
+    print(failure, flush=True)
+    os._exit(1)
+
+
+threading.excepthook = give_up
+for job in [("cordoned", cordoned), ("web", web), *((f"api {server}", api_answers, server) for server in SERVERS)]:
+    threading.Thread(target=watch, args=job).start()

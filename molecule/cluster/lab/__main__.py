@@ -1,0 +1,43 @@
+"""Start, use and end a cluster of real nodes. Run it in molecule/cluster."""
+
+import argparse
+import os
+import sys
+
+from . import host
+from .lifecycle import Lab
+from .topology import TOPOLOGIES
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
+    parser.add_argument("--topology", choices=TOPOLOGIES, default="five")
+    actions = parser.add_subparsers(dest="action", required=True)
+    actions.add_parser("check", help="say why this host cannot run a lab, if it cannot")
+    actions.add_parser("up", help="start the lab, and print its inventory's path")
+    actions.add_parser("down", help="end every lab of this checkout")
+    actions.add_parser("ssh", help="log in to a node").add_argument("words", nargs=argparse.REMAINDER)
+    actions.add_parser("kubectl", help="ask the cluster").add_argument("words", nargs=argparse.REMAINDER)
+    options = parser.parse_args()
+
+    lab = Lab(options.topology)
+    match options.action:
+        case "check":
+            host.require()
+        case "up":
+            lab.up()
+            print(lab.inventory)
+        case "down":
+            for topology in TOPOLOGIES:
+                Lab(topology).down()
+        case "ssh":
+            os.execvp("ssh", ["ssh", "-F", f"{lab.state}/ssh_config", *options.words])
+        case "kubectl":
+            print(lab.kubectl(*options.words), end="")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except host.LabError as error:
+        sys.exit(f"lab: {error}")

@@ -1,0 +1,230 @@
+"""What each node has on its disk besides the Debian image: its identity and its configuration."""
+
+import hashlib
+import io
+import json
+import resource
+import shutil
+import tarfile
+import uuid
+from pathlib import Path, PurePosixPath
+
+from .host import IMAGE, run
+from .pki import Authority
+from .static_pods import POD_IMAGE, PROGRAMS, manifest
+from .topology import Node, Topology
+
+FILES = Path(__file__).parent / "files"
+CONTAINERD_SOCKET = "/run/k3s/containerd/containerd.sock"
+BALANCER_PORT = 6444
+
+# The settings are those of RKE2's own units.
+UNIT = """\
+[Unit]
+Description=Stand-in for {name}
+[Service]
+Type=notify
+KillMode=process
+Delegate=yes
+TasksMax=infinity
+TimeoutStartSec=0
+Restart=always
+RestartSec=5s
+ExecStart=/usr/local/bin/standin.py
+[Install]
+WantedBy=multi-user.target
+"""
+
+CONTAINERD = """\
+version = 2
+root = "{root}"
+state = "/run/k3s/containerd"
+disabled_plugins = [
+  "io.containerd.snapshotter.v1.aufs",
+  "io.containerd.snapshotter.v1.btrfs",
+  "io.containerd.snapshotter.v1.devmapper",
+  "io.containerd.snapshotter.v1.zfs",
+]
+grpc.address = "{socket}"
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{image}"
+restrict_oom_score_adj = true  # Lowering the score takes CAP_SYS_RESOURCE, which root may lack.
+disable_apparmor = true
+cni.bin_dir = "/usr/lib/cni"
+"""
+
+Files = dict[PurePosixPath | str, object]
+
+
+class Disks:
+    """Writes the nodes' own files. Keys are kept in `state`."""
+
+    def __init__(self, topology: Topology, state: Path) -> None:
+        self._topology = topology
+        self._distribution = topology.distribution
+        self._state = state
+        self._authority = authority = Authority(state / "pki")
+        self._admin = authority.issue("admin", "/O=system:masters/CN=admin")
+        self._api = authority.issue("api", "/CN=kube-apiserver", *(node.address for node in topology.api_servers))
+        self._service_accounts = authority.issue("service", "/CN=service-accounts")
+        self._pod_image = _pod_image()
+
+    def admin_kubeconfig(self, address: str = "127.0.0.1") -> str:
+        return self._authority.kubeconfig(self._admin, f"{address}:6443")
+
+    def write(self, node: Node, root: Path) -> None:
+        def place(path: PurePosixPath | str) -> Path:
+            target = root / PurePosixPath(path).relative_to("/")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            return target
+
+        shutil.copytree(FILES, root, ignore=shutil.ignore_patterns("__pycache__"))
+        files = self._system(node) | self._agent(node) | (self._server(node) if node.server else {})
+        for path, content in files.items():
+            text = json.dumps(content) if isinstance(content, dict) else content
+            place(path).write_bytes(text if isinstance(text, bytes) else str(text).encode())
+        place("/etc/ssh/host_key").chmod(0o600)
+        place(self._distribution.kubectl).symlink_to(f"{PROGRAMS}/kubectl")
+        unit = self._distribution.server_unit if node.server else self._distribution.agent_unit
+        place(f"/etc/systemd/system/multi-user.target.wants/{unit}.service").symlink_to(f"../{unit}.service")
+
+    def _system(self, node: Node) -> Files:
+        units = (self._distribution.server_unit, self._distribution.agent_unit)
+        routes = [f"route add {peer.pod_network} via {peer.address}" for peer in self._topology.nodes if peer != node]
+        return {
+            "/etc/hostname": f"{node.host}\n",
+            "/etc/hosts": f"127.0.0.1 localhost\n{node.address} {node.host}\n",
+            "/etc/machine-id": f"{uuid.uuid4().hex}\n",
+            "/etc/ssh/host_key": (self._state / "host_key").read_text(),
+            "/etc/ssh/authorized_keys": (self._state / "user_key.pub").read_text(),
+            "/etc/lab/network": "\n".join([f"address add {node.address}/24 dev eth0", *routes]),
+            # As with RKE2, every node has both units.
+            **{f"/etc/systemd/system/{unit}.service": UNIT.format(name=unit) for unit in units},
+        }
+
+    def _agent(self, node: Node) -> Files:
+        agent = self._distribution.data_dir / "agent"
+        kubelet = self._authority.issue(node.host, f"/O=system:nodes/CN=system:node:{node.name}", node.address)
+        api_port = 6443 if node.control_plane else BALANCER_PORT
+        return {
+            "/etc/lab/standin.json": {
+                "agent_dir": str(agent),
+                "socket": CONTAINERD_SOCKET,
+                "kubelet": [
+                    f"{PROGRAMS}/kubelet",
+                    f"--config={agent}/kubelet.yaml",
+                    f"--kubeconfig={agent}/kubelet.kubeconfig",
+                    f"--hostname-override={node.name}",
+                    f"--node-ip={node.address}",
+                ],
+                "api_port": api_port,
+                "balance_to": [] if node.control_plane else [peer.address for peer in self._topology.api_servers],
+                "server": node.server,
+            },
+            "/etc/cni/net.d/10-lab.conflist": _pod_network(node),
+            agent / "images/busybox.tar": self._pod_image,
+            agent / "server-ca.crt": self._authority.certificate,
+            agent / "client-kubelet.crt": kubelet.certificate,
+            agent / "client-kubelet.key": kubelet.key,
+            agent / "kubelet.kubeconfig": self._authority.kubeconfig(kubelet, f"127.0.0.1:{api_port}"),
+            agent / "kubelet.yaml": _kubelet(agent),
+            agent / "pod-manifests/.keep": "",
+            agent / "containerd.toml": CONTAINERD.format(
+                root=agent / "containerd", socket=CONTAINERD_SOCKET, image=POD_IMAGE
+            ),
+        }
+
+    def _server(self, node: Node) -> Files:
+        tls = self._distribution.tls_dir
+        manifests = self._distribution.data_dir / "agent/pod-manifests"
+        disabled = [] if node.etcd else ["etcd"]
+        disabled += [] if node.control_plane else ["apiserver", "controller-manager", "scheduler"]
+        return {
+            self._distribution.config_dir / "config.yaml": "".join(f"disable-{part}: true\n" for part in disabled),
+            self._distribution.kubeconfig: self.admin_kubeconfig(),
+            tls / "controller.kubeconfig": self.admin_kubeconfig(),
+            tls / "server-ca.crt": self._authority.certificate,
+            tls / "client-admin.crt": self._admin.certificate,
+            tls / "client-admin.key": self._admin.key,
+            tls / "serving-kube-apiserver.crt": self._api.certificate,
+            tls / "serving-kube-apiserver.key": self._api.key,
+            tls / "service.key": self._service_accounts.key,
+            **{manifests / f"{pod}.yaml": manifest(pod, node, self._topology) for pod in node.static_pods},
+        }
+
+
+def _kubelet(agent: PurePosixPath) -> dict[str, object]:
+    return {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "containerRuntimeEndpoint": f"unix://{CONTAINERD_SOCKET}",
+        "staticPodPath": str(agent / "pod-manifests"),
+        "tlsCertFile": str(agent / "client-kubelet.crt"),
+        "tlsPrivateKeyFile": str(agent / "client-kubelet.key"),
+        "authentication": {"x509": {"clientCAFile": str(agent / "server-ca.crt")}},
+        # Nothing answers there. Without an address, every pod gets a warning Event.
+        "clusterDNS": ["10.43.0.10"],
+        # The rest keeps the kubelet from asking for what a guest of another machine cannot have.
+        "cgroupDriver": "cgroupfs",
+        "failCgroupV1": False,
+        "failSwapOn": False,
+        "oomScoreAdj": 0,
+        "maxOpenFiles": resource.getrlimit(resource.RLIMIT_NOFILE)[1],
+        "makeIPTablesUtilChains": False,
+        "imageGCHighThresholdPercent": 100,
+        "evictionHard": {"nodefs.available": "1%", "imagefs.available": "1%"},
+    }
+
+
+def _pod_network(node: Node) -> dict[str, object]:
+    addresses = {
+        "type": "host-local",
+        "dataDir": "/run/cni-addresses",
+        "subnet": node.pod_network,
+        "routes": [{"dst": "0.0.0.0/0"}],
+    }
+    bridge = {"type": "bridge", "bridge": "cni0", "isGateway": True, "ipam": addresses}
+    return {"cniVersion": "0.4.0", "name": "lab", "plugins": [bridge]}
+
+
+def _pod_image() -> bytes:
+    """An archive for `ctr images import`: busybox, and the loader that the control plane's programs ask for."""
+    busybox = IMAGE / "usr/bin/busybox"
+    layer = _tar(
+        files={
+            "bin/busybox": busybox.read_bytes(),
+            "lib64/ld-linux-x86-64.so.2": (IMAGE / "usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2").read_bytes(),
+            "tmp/.keep": b"",
+        },
+        links={f"bin/{applet}": "busybox" for applet in run(busybox, "--list").split() if applet != "busybox"},
+    )
+    config = {
+        "architecture": "amd64",
+        "os": "linux",
+        # The image is also each pod's sandbox, which has to idle and to stop when asked.
+        "config": {"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap exit TERM; sleep 2147483647 & wait"]},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+    }
+    index = [{"Config": "config.json", "RepoTags": [POD_IMAGE], "Layers": ["layer.tar"]}]
+    return _tar(
+        files={
+            "layer.tar": layer,
+            "config.json": json.dumps(config).encode(),
+            "manifest.json": json.dumps(index).encode(),
+        },
+        links={},
+    )
+
+
+def _tar(files: dict[str, bytes], links: dict[str, str]) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(content), 0o755
+            archive.addfile(entry, io.BytesIO(content))
+        for name, target in links.items():
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = tarfile.SYMTYPE, target
+            archive.addfile(entry)
+    return buffer.getvalue()

@@ -1,0 +1,189 @@
+"""Starting and ending a lab."""
+
+import contextlib
+import hashlib
+import json
+import os
+import select
+import shlex
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from . import host
+from .disk import Disks
+from .host import CHECKOUT, IMAGE, KUBERNETES, SCRIPTS, LabError, run
+from .topology import TOPOLOGIES
+
+START_TIMEOUT = 300
+
+SSH_CONFIG = """\
+Host *
+  User root
+  IdentityFile {state}/user_key
+  IdentitiesOnly yes
+  UserKnownHostsFile {state}/known_hosts
+  BatchMode yes
+  ConnectTimeout 10
+  ServerAliveInterval 10
+  ControlMaster auto
+  ControlPersist 10m
+  ProxyCommand {connect} %h %p
+"""
+
+
+class Lab:
+    """One topology's cluster in this checkout.
+
+    The hub is the first process of a PID namespace that holds everything else, so its end is the end of every
+    process, mount and network of the lab. Only `state` and the cgroups are left to remove.
+    """
+
+    def __init__(self, topology: str) -> None:
+        self.topology = TOPOLOGIES[topology]
+        # Short, since ssh keeps sockets there.
+        self.state = Path("/run", f"noderoll-{hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:8]}-{topology}")
+        self.inventory = self.state / "inventory.json"
+
+    def up(self) -> None:
+        """Start the nodes and wait until the cluster is whole. If that fails, nothing is left."""
+        host.require()
+        subprocess.run([SCRIPTS / "build-image", IMAGE], stdin=subprocess.DEVNULL, check=True)
+        try:
+            self.state.mkdir(mode=0o700)
+        except FileExistsError:
+            raise LabError(f"{self.state} exists: this lab is up, or was never taken down") from None
+        try:
+            self._write_access()
+            self._write_disks()
+            self._make_cgroups()
+            self._start_hub()
+            for node in self.topology.nodes:
+                self.power_on(node.host)
+            _retry(self._join_nodes, START_TIMEOUT)
+        except BaseException:
+            self.down()
+            raise
+
+    def down(self) -> None:
+        if not self.state.exists():
+            return
+        self._end_hub()
+        _retry(self._remove_cgroups, 30)
+        shutil.rmtree(self.state)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator["Lab"]:
+        self.up()
+        try:
+            yield self
+        finally:
+            self.down()
+
+    def command(self, *words: object) -> list[str]:
+        """`words` as a command that runs in the hub, where kubectl reaches the cluster."""
+        return [str(word) for word in (SCRIPTS / "enter", self.state, *words)]
+
+    def kubectl(self, *arguments: str) -> str:
+        options = (f"--kubeconfig={self.state}/kubeconfig", f"--cache-dir={self.state}/cache", "--request-timeout=10s")
+        return run(*self.command(KUBERNETES / "kubectl", *options, *arguments))
+
+    def power_on(self, node: str) -> None:
+        run(*self.command(SCRIPTS / "power", "on", self.state, node))
+
+    def power_off(self, node: str) -> None:
+        """Cut the node off without a word to anyone."""
+        run(*self.command(SCRIPTS / "power", "off", self.state, node))
+
+    def _write_access(self) -> None:
+        for key in ("host_key", "user_key"):
+            run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.state / key)
+        (self.state / "known_hosts").write_text("* " + (self.state / "host_key.pub").read_text())
+        connect = shlex.join(self.command(IMAGE / "usr/bin/busybox", "nc"))
+        (self.state / "ssh_config").write_text(
+            "".join(f"Host {node.host}\n  HostName {node.address}\n" for node in self.topology.nodes)
+            + SSH_CONFIG.format(state=self.state, connect=connect)
+        )
+        variables = {
+            # Ansible's own socket names would be the same for every lab.
+            "ansible_ssh_common_args": f"-F {self.state}/ssh_config -o ControlPath={self.state}/ssh-%n",
+            "ansible_python_interpreter": "/usr/bin/python3",
+        }
+        hosts = {node.host: None for node in self.topology.nodes}
+        self.inventory.write_text(json.dumps({"rke2_cluster": {"hosts": hosts, "vars": variables}}))
+
+    def _write_disks(self) -> None:
+        disks = Disks(self.topology, self.state)
+        for node in self.topology.nodes:
+            disks.write(node, self.state / "seeds" / node.host)
+        (self.state / "kubeconfig").write_text(disks.admin_kubeconfig(self.topology.api_servers[0].address))
+
+    def _make_cgroups(self) -> None:
+        cgroups = {hierarchy: own / self.state.name for hierarchy, own in host.own_cgroups().items()}
+        (self.state / "cgroups").write_text("".join(f"{hierarchy} {path}\n" for hierarchy, path in cgroups.items()))
+        for path in cgroups.values():
+            host.make_cgroup(path)
+
+    def _remove_cgroups(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            for line in (self.state / "cgroups").read_text().splitlines():
+                host.remove_cgroup(Path(line.split(" ", 1)[1]))
+
+    def _start_hub(self) -> None:
+        namespaces = ("unshare", "--net", "--mount", "--pid", "--fork", "--propagation", "private")
+        with (self.state / "hub.log").open("w") as log:
+            subprocess.run(
+                ["setsid", "--fork", *namespaces, SCRIPTS / "hub", self.state, IMAGE, KUBERNETES],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                check=True,
+            )
+
+        def ready() -> None:
+            if not (self.state / "hub.ready").exists():
+                raise LabError(f"the hub did not start: {(self.state / 'hub.log').read_text()}")
+
+        _retry(ready, 30)
+
+    def _end_hub(self) -> None:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError), contextlib.ExitStack() as cleanup:
+            pid, started = (self.state / "hub.pid").read_text().split()
+            hub = os.pidfd_open(int(pid))
+            cleanup.callback(os.close, hub)
+            # The start time tells the hub from a later process with its number.
+            if Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[19] == started:
+                signal.pidfd_send_signal(hub, signal.SIGKILL)
+                if not select.select([hub], [], [], 60)[0]:
+                    raise LabError(f"the hub, process {pid}, does not end")
+
+    def _join_nodes(self) -> None:
+        """Give the servers their labels, once every node and static pod is Ready."""
+        listed = json.loads(self.kubectl("get", "nodes,pods", "--namespace=kube-system", "--output=json"))["items"]
+        ready = {
+            item["metadata"]["name"]
+            for item in listed
+            for condition in item["status"].get("conditions", [])
+            if (condition["type"], condition["status"]) == ("Ready", "True")
+        }
+        nodes = self.topology.nodes
+        wanted = {node.name for node in nodes} | {f"{pod}-{node.name}" for node in nodes for pod in node.static_pods}
+        if late := wanted - ready:
+            raise LabError(f"not Ready: {', '.join(sorted(late))}")
+        for role, members in (("etcd", self.topology.etcd_members), ("control-plane", self.topology.api_servers)):
+            self.kubectl("label", "node", *(node.name for node in members), f"node-role.kubernetes.io/{role}=true")
+
+
+def _retry(attempt: Callable[[], None], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return attempt()
+        except LabError as error:
+            if time.monotonic() > deadline:
+                raise LabError(f"after {seconds} s, {error}") from None
+        time.sleep(0.5)
