@@ -49,7 +49,7 @@ test-molecule: build ## Run molecule's default scenario
 	HARNESS_OWNER=$$$$ molecule test $(BLOCKING_IO)
 
 test-ansible: build ## Run the tests of the role, the plugin and the collection
-	@scripts/setup kubernetes python
+	@scripts/setup rust kubernetes python ansibles
 	pytest tests/ansible $(BLOCKING_IO)
 
 test-cluster: ## Run molecule's scenario on real nodes, as root (ONLY=word picks checks by name)
@@ -80,4 +80,7 @@ demo: ## Roll a three-node cluster on loopback, and show one failure
 
 bench: build ## Measure the module beside its peers (BENCH='--help' lists the cases)
 	@scripts/setup kubernetes python peers
-	python -m bench $(BENCH)
+	python -u -m bench $(BENCH)
+
+dist: build ## Build the release files in dist/: the collection, with binaries for x86_64 and aarch64
+	scripts/dist

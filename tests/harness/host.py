@@ -125,7 +125,8 @@ class Host:
         await self._come_back(Restart())
 
     async def restart(self, by: str = "test") -> None:
-        self.restarts.append({"node": self.spec.name, "at": time.time(), "by": by, **await self._circumstances()})
+        record = {"node": self.spec.name, "at": time.time(), "by": by, "back": False, **await self._circumstances()}
+        self.restarts.append(record)
         if self._life:
             self._life.cancel()
         self._units[self._service].enter("deactivating")
@@ -213,6 +214,8 @@ class Host:
         await asyncio.sleep(HEARTBEAT_AFTER_EVENT)
         if restart.reboot:
             kubelet.boot_id = str(uuid.uuid4())
+        if self.restarts:
+            self.restarts[-1]["back"] = restart.kubelet == "ready"
         await kubelet.heartbeat(ready=restart.kubelet == "ready")
         kubelet.up.set()
         if restart.reboot:

@@ -1,0 +1,91 @@
+"""Running a contender, and printing what was measured."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import KUBERNETES_BIN, ROOT, HarnessError, Json, playbook
+from harness.client import Client
+
+MODULE = Path(os.environ.get("NODEROLL_BIN", ROOT / "library/noderoll"))
+GNU_TIME = ROOT / ".tools/time/bin/time"
+DEADLINE = 1800
+
+
+@dataclass(frozen=True)
+class Bench:
+    cluster: Client
+    runs: int
+    small: bool
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    megabytes: float
+    failure: str | None
+
+
+class Run:
+    """A command under GNU time. A child of Python would count Python's memory as its own peak."""
+
+    def __init__(self, info: Json, command: Sequence[str]) -> None:
+        scratch = Path(info["scratch"])
+        self._peak, self.output = scratch / "peak", scratch / "output"
+        environment = playbook.environment(info) | {"KUBECONFIG": info["kubeconfig"], "KUBECACHEDIR": str(scratch)}
+        self.started = time.time()
+        with self.output.open("w") as output:
+            self._process = subprocess.Popen(
+                ["timeout", "--foreground", str(DEADLINE), GNU_TIME, "-qf%M", f"-o{self._peak}", *command],
+                cwd=ROOT,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+
+    def finish(self) -> Sample:
+        failed = self._process.wait() != 0
+        seconds = time.time() - self.started
+        failure = self.output.read_text()[-2000:] if failed else None
+        return Sample(seconds, int(self._peak.read_text() or 0) * 1024 / 1e6, failure)
+
+
+def module(info: Json, **arguments: object) -> list[str]:
+    path = Path(info["scratch"], "arguments.json")
+    path.write_text(json.dumps(arguments))
+    return [str(MODULE), str(path)]
+
+
+def kubectl(*arguments: str) -> list[str]:
+    return [str(KUBERNETES_BIN / "kubectl"), *arguments]
+
+
+def succeeded(sample: Sample) -> Sample:
+    if sample.failure is not None:
+        raise HarnessError(f"a run failed, so its time means nothing:\n{sample.failure}")
+    return sample
+
+
+def race(runs: int, contenders: Mapping[str, Callable[[], Sample]]) -> dict[str, Sample]:
+    """Runs the contenders in turn, so that a busy moment hits them alike. Gives each one's median time and peak."""
+    rounds = [{name: run() for name, run in contenders.items()} for _ in range(runs)]
+    medians = {}
+    for name in contenders:
+        times = [each[name].seconds for each in rounds]
+        peak = max(each[name].megabytes for each in rounds)
+        failure = next((each[name].failure for each in rounds if each[name].failure is not None), None)
+        medians[name] = Sample(statistics.median(times), peak, failure)
+        figures = f"{medians[name].seconds:8.3f} s  ({min(times):.3f} to {max(times):.3f}, n={runs})  {peak:.0f} MB"
+        print(f"  {name:<46}{figures if failure is None else '   fails'}")
+    return medians
+
+
+def figure(name: str, value: float, target: float | None = None, unit: str = "") -> None:
+    verdict = "" if target is None else f"  at most {target:g}: {'met' if value <= target else 'MISSED'}"
+    print(f"  {name:<46}{value:8.3g} {unit:<2}{verdict}".rstrip())

@@ -1,0 +1,39 @@
+"""Whole rolls through the role."""
+
+import subprocess
+
+from bench.measure import Bench, Run, Sample, figure, race, succeeded
+from harness import ROOT, HarnessError, playbook
+
+RESTART_SECONDS = 10
+
+
+def agents(bench: Bench) -> None:
+    """20 simulated agents at 25% and one by one. A restart is set to take 10 s; 40 pods start in 1 s, 10 at a time."""
+    count, restart_seconds = (4, 1) if bench.small else (20, RESTART_SECONDS)
+
+    def roll(max_unavailable: str) -> Sample:
+        info = bench.cluster.reset(servers=1, agents=count)
+        names = [name for name in info["hosts"] if name.startswith("agent-")]
+        for name in names:
+            bench.cluster.call("node.on_restart", node=name, down=restart_seconds)
+        web = {"replicas": 2 * count, "budget": {"maxUnavailable": "25%"}, "sim": {"start": 1, "stop": 0.2}}
+        bench.cluster.call("workload", name="web", probe=2, **web)
+        bench.cluster.call("workload", name="cni", kind="DaemonSet", probe=2)
+        setting = f"--extra-vars=rke2_rolling_restart_max_unavailable={max_unavailable}"
+        sample = succeeded(Run(info, playbook.command(info, playbook.ROLL, "--limit=workers", setting)).finish())
+        if sorted(restart["node"] for restart in bench.cluster.call("restarts")) != sorted(names):
+            raise HarnessError("the roll did not restart each agent once")
+        return sample
+
+    share = "50%" if bench.small else "25%"
+    together, alone = race(bench.runs, {f"at {share}": lambda: roll(share), "one by one": lambda: roll("1")}).values()
+    figure(f"at {share} / one by one", together.seconds / alone.seconds, 0.4)
+
+
+def nodes(bench: Bench) -> None:
+    """The playbook on five real nodes, beside a loop of kubectl. Needs root, and about 4 minutes a run."""
+    bench.cluster.call("release")
+    command = ["molecule/cluster/run", "python", "-m", "checks.benchmark", "--runs", str(bench.runs)]
+    if subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, check=False).returncode:
+        raise HarnessError("the case on real nodes did not run to its end")
