@@ -11,7 +11,7 @@ license:
 tags: [infrastructure, linux, kubernetes, rke2, k3s]
 # Galaxy requires this key. Set it to the repository's address before publishing.
 repository: https://example.org/noderoll
-# The build does not read .gitignore. The Rust sources stay in, for installs that have no binary.
+# The build does not read .gitignore. The Cargo workspace stays in, for installs that have no binary.
 build_ignore:
   - .*
   - "*/__pycache__"
@@ -20,7 +20,8 @@ build_ignore:
   - molecule
   - scripts
   - target
-  - tests
+  - tests/ansible
+  - tests/harness
   - Makefile
   - pyproject.toml
   - requirements-dev.txt

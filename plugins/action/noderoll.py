@@ -14,10 +14,11 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from shlex import quote
 
-from ansible import constants
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
+
+import ansible.constants as constants
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
@@ -59,7 +60,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         status, diagnostics = reports.get("exit", ("unknown", ""))
         result = _parse(reports["ready"][1], status, errors)
         if result["failed"] and "diagnostics_file" in own_files and diagnostics.strip():
-            result["diagnostics_path"] = _save(diagnostics, diagnostics_dir, arguments.get("name") or arguments["state"])
+            result["diagnostics_path"] = _save(
+                diagnostics, diagnostics_dir, arguments.get("name") or arguments["state"]
+            )
         return result
 
     def _call_for_role(self, role: Data, arguments: Data) -> Data:

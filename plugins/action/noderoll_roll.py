@@ -71,7 +71,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         options = member["options"]
         unchecked = "api" in check_type_list(options["skip_checks"] or [])
         if unchecked and not member.pop("restart_is_timed"):
-            raise Refusal("With skip_checks: [api], only a restart of the service can be proved, not a command or reboot.")
+            raise Refusal(
+                "With skip_checks: [api], only a restart of the service can be proved, not a command or reboot."
+            )
         play_id = str(play._uuid)
         earlier = self._variables.get(f"{PREFIX}member", {})
         if play.serial and earlier.get("play") == play_id:
@@ -173,14 +175,16 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             if problems := dict.fromkeys(entry["problem"] for entry in plan if entry["problem"]):
                 raise Refusal(" ".join(problems))
             roll["turns"] = turns
-            roll["ended_holders"] = sorted(filter(holder.has_ended, {claim["holder"] for claim in results[0]["claims"]}))
+            roll["ended_holders"] = sorted(
+                filter(holder.has_ended, {claim["holder"] for claim in results[0]["claims"]})
+            )
         roll["places"] = schedule.places(roll, self._members(roll), int(self._variables["ansible_forks"]))
         roll_ids = {node: options["roll_id"] for node, options in self._options_by_node(roll).items()}
         roll["queue"] = schedule.queue(roll, roll_ids)
 
     def _report(self, roll: Data) -> Data:
         """Shows the table, and says whether and why the roll stopped."""
-        states = {
+        states: dict[str, Data] = {
             host: {name: self._of(host, name) for name in (*report.CALLS, "rebooted", "failure")}
             | {"finished_turn": int(self._variables["hostvars"][host][f"{PREFIX}finished_turn"])}
             for host in roll["members"]

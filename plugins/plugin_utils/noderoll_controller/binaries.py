@@ -92,5 +92,7 @@ def _build(cpu: str, binary: Path) -> None:
             )
         except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
             ending = (error.stderr or b"").decode(errors="replace")[-1500:]
-            raise AnsibleActionFail(f"cargo did not build noderoll for {triple}. {INSTALL_A_RELEASE}\n{ending}") from None
+            raise AnsibleActionFail(
+                f"cargo did not build noderoll for {triple}. {INSTALL_A_RELEASE}\n{ending}"
+            ) from None
         os.replace(shutil.copy(Path(target, triple, "release", "noderoll"), scratch), binary)

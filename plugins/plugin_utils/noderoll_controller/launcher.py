@@ -32,7 +32,7 @@ class Launcher:
         by_cpu = " ".join(f'"Linux {cpu}") sum={checksum};;' for cpu, checksum in checksums.items())
         steps = [
             self._locate(),
-            'platform=$(uname -sm)',
+            "platform=$(uname -sm)",
             f"case $platform in {by_cpu} *) sum=none;; esac",
             'binary="$dir/noderoll-$sum"',
             'mkdir -p -m 700 "$dir"',
@@ -49,7 +49,7 @@ class Launcher:
         return "; ".join(steps)
 
     def run(self, arguments: Data, environment: str, own_files: list[str]) -> str:
-        """Follows `verify`. The options in `own_files` get a file in the cache folder that lasts as long as the call."""
+        """Follows `verify`. Each option in `own_files` gets a file in the cache folder, for this call only."""
         template = "{" + "".join(f'"{option}":"%s",' for option in own_files) + "%s"
         paths = " ".join(map(self._file, own_files))
         # printf is built into the shell, so the arguments reach neither a process list nor a disk.

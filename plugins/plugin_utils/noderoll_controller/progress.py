@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ansible import constants
 from ansible.utils.display import Display
+
+import ansible.constants as constants
 
 from .text import printable
 

@@ -41,7 +41,7 @@ def rows(roll: Data, states: Mapping[str, Data], check_mode: bool) -> list[Data]
     for host in sorted(roll["members"], key=lambda host: roll["places"].get(host, {}).get("turns", [-1])):
         node = roll["known"].get(host, {}).get("node", host)
         state, turns = states[host], roll["places"].get(host, {}).get("turns", [])
-        failure = {}
+        failure: Data = {}
         if turns and state["finished_turn"] == turns[-1]:
             outcome = _success(state, check_mode)
         elif stopped_turn in turns and state["finished_turn"] < stopped_turn:

@@ -44,13 +44,17 @@ def planned_turns(batches: Sequence[Sequence[str]], plan: Sequence[Data], member
     skipped = {entry["name"] for entry in plan if entry["action"] == "skip"}
     host_of = {member["node"]: member["host"] for member in members if member["node"] not in skipped}
     turns = ([host_of[node] for node in batch if node in host_of] for batch in batches)
-    return [{"hosts": hosts, "tasks": "node.yml"} for hosts in turns if hosts]
+    return [{"hosts": hosts, "restarts": True, "proves": True} for hosts in turns if hosts]
 
 
 def unchecked_turns(members: Sequence[Data]) -> list[Data]:
     """Without an API: restart every node, one at a time and servers first, and only then prove each."""
     ordered = sorted(members, key=lambda member: not member["server"])
-    return [{"hosts": [member["host"]], "tasks": tasks} for tasks in ("unchecked.yml", "back.yml") for member in ordered]
+    return [
+        {"hosts": [member["host"]], "restarts": not proves, "proves": proves}
+        for proves in (False, True)
+        for member in ordered
+    ]
 
 
 def places(roll: Data, settings: Mapping[str, Data], forks: int) -> dict[str, Data]:

@@ -1,24 +1,27 @@
 ---
-- name: Run your tasks before the drain
-  ansible.builtin.include_tasks: "{{ rke2_rolling_restart_member.hooks.before_drain }}"
-  when: rke2_rolling_restart_member.hooks.before_drain is truthy
+# A turn has both halves. With skip_checks: [api], each host has one turn to restart and a later one to be proved.
+- name: Roll this node, and note how it ended
+  # The hosts of a turn go side by side, though the queueing was throttled.
+  throttle: 0
+  block:
+    - name: Take the node out and restart it
+      ansible.builtin.include_tasks: out.yml
+      when: rke2_rolling_restart_roll.turns[rke2_rolling_restart_turn].restarts
 
-- name: Check, claim and drain the node
-  noderoll:
-    state: prepared
-    name: "{{ rke2_rolling_restart_node }}"
-    batch: "{{ rke2_rolling_restart_place.batch }}"
-    claim_for: "{{ rke2_rolling_restart_claim_for or rke2_rolling_restart_place.claim_for }}"
-    _role: "{{ rke2_rolling_restart_node_call }}"
-  vars:
-    rke2_rolling_restart_api: "{{ rke2_rolling_restart_place.api }}"
-  delegate_to: "{{ rke2_rolling_restart_api.host }}"
-  become: "{{ rke2_rolling_restart_api.become }}"
-  register: rke2_rolling_restart_prepared
+    - name: Bring the node back
+      ansible.builtin.import_tasks: back.yml
+      when: rke2_rolling_restart_roll.turns[rke2_rolling_restart_turn].proves
 
-- name: Restart the node
-  ansible.builtin.import_tasks: restart.yml
-  when: rke2_rolling_restart_prepared.restart_needed
-
-- name: Bring the node back
-  ansible.builtin.import_tasks: back.yml
+    - name: Note that the turn is finished
+      ansible.builtin.set_fact:
+        rke2_rolling_restart_finished_turn: "{{ rke2_rolling_restart_turn }}"
+  rescue:
+    - name: Note the failure
+      ansible.builtin.set_fact:
+        rke2_rolling_restart_failure:
+          task: "{{ ansible_failed_task.name | default('') or ansible_failed_task.action | default('a task') }}"
+          msg: "{{ ansible_failed_result.msg | default('') or 'A task failed.' }}"
+          rc: "{{ ansible_failed_result.rc | default('') }}"
+          step: "{{ ansible_failed_result.step | default('') }}"
+          lost_host: "{{ ansible_failed_result.lost_host | default('') }}"
+          diagnostics: "{{ ansible_failed_result.diagnostics_path | default('') }}"

@@ -9,4 +9,4 @@
       rke2_rolling_restart_turn == 0
       or rke2_rolling_restart_roll.turns[rke2_rolling_restart_turn - 1].hosts
       | map('extract', hostvars, 'rke2_rolling_restart_finished_turn') | map('int') | min >= rke2_rolling_restart_turn - 1
-  ansible.builtin.include_tasks: guarded.yml
+  ansible.builtin.include_tasks: node.yml

@@ -1,0 +1,148 @@
+"""Runs Ansible against the harness's cluster, as a user would."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from harness import ROOT
+
+PLAYBOOK = ROOT / "playbooks/rke2_rolling_restart.yml"
+ROLE = "rke2_rolling_restart"
+DEADLINE = 600
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + DEADLINE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.1)
+
+
+@dataclass
+class Run:
+    process: subprocess.Popen
+    log: Path
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def wait_for(self, condition):
+        wait_until(lambda: condition() or self.process.poll() is not None)
+        assert condition(), self.output
+
+    def succeeded(self):
+        assert self.process.wait(DEADLINE) == 0, self.output
+        return self
+
+    def failed(self, *mentions):
+        assert self.process.wait(DEADLINE) > 0, self.output
+        for mention in mentions:
+            assert mention in " ".join(self.output.split()), self.output
+        return self
+
+    def table(self, heading):
+        """The rows of the last table that has this heading, by node."""
+        lines = self.output.splitlines()
+        start = max(index for index, line in enumerate(lines) if re.match(rf"(NODE|TURN)  .*{heading}", line))
+        headings, *rest = (re.split(r"  +", line) for line in lines[start:])
+        rows = {}
+        for cells in rest:
+            if len(cells) != len(headings):
+                break
+            row = dict(zip(headings, cells, strict=True))
+            rows[row["NODE"]] = row
+        return rows
+
+    def outcomes(self):
+        return {node: row["OUTCOME"] for node, row in self.table("OUTCOME").items()}
+
+
+class Site:
+    """A cluster, its inventory, and a folder for a user's own files."""
+
+    def __init__(self, client, folder, spec):
+        self.call = client.call
+        self.folder = folder
+        self.info = client.reset(**spec)
+        self.inventory = json.loads(Path(self.info["inventory"]).read_text())
+        self.groups = self.inventory["rke2_cluster"]["children"]
+        self.programs = Path(sys.executable).parent
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")} | {
+            "ANSIBLE_CONFIG": str(self.write("ansible.cfg", "")),
+            "ANSIBLE_HOME": str(folder / ".ansible"),
+            "ANSIBLE_ROLES_PATH": str(ROOT / "roles"),
+            "XDG_CACHE_HOME": str(folder / ".cache"),
+        }
+        self.runs = 0
+
+    def host(self, name):
+        """The host's inventory variables, to read or to change."""
+        return next(group["hosts"][name] for group in self.groups.values() if name in group["hosts"])
+
+    def home(self, node):
+        return Path(self.info["hosts"][node]["env"]["HOME"])
+
+    def cut_off(self, name):
+        """Makes the host unreachable, with an ssh that opens no socket."""
+        ssh = self.write("no-ssh", "#!/bin/sh\necho 'ssh: connect: No route to host' >&2\nexit 255\n")
+        self.host(name).update(ansible_connection="ssh", ansible_ssh_executable=str(ssh))
+        self.environment["ANSIBLE_SSH_CONTROL_PATH_DIR"] = str(self.folder)
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
+        path.chmod(0o755 if str(content).startswith("#!") else 0o644)
+        return path
+
+    def hook(self, name):
+        """A task file that adds its name, its host and its node to `notes`."""
+        note = f"echo {name} {{{{ inventory_hostname }}}} {{{{ rke2_rolling_restart_node }}}} >> {self.folder}/notes"
+        return str(self.write(f"{name}.yml", [{"raw": note}]))
+
+    def notes(self):
+        return (self.folder / "notes").read_text().splitlines()
+
+    def start(self, program, *arguments):
+        self.runs += 1
+        log = self.folder / f"run-{self.runs}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [self.programs / program, *arguments],
+                env=self.environment,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        return Run(process, log)
+
+    def roll(self, *flags, playbook=PLAYBOOK, **settings):
+        """Starts a playbook. Each setting is a role variable without its prefix."""
+        settings = {"diagnostics_dir": str(self.folder / "diagnostics"), **settings}
+        variables = self.write("variables.yml", {f"{ROLE}_{name}": value for name, value in settings.items()})
+        inventory = self.write("inventory.yml", self.inventory)
+        return self.start("ansible-playbook", "-i", inventory, "-e", f"@{variables}", playbook, *flags)
+
+    def play(self, play, *flags, **settings):
+        playbook = self.write("site.yml", [{"hosts": "rke2_cluster", "gather_facts": False, **play}])
+        return self.roll(*flags, playbook=playbook, **settings)
+
+    def restarted(self):
+        return [restart["node"] for restart in sorted(self.call("restarts"), key=lambda restart: restart["at"])]
+
+    def assert_nothing_left(self):
+        report = self.call("monitor.report")
+        assert (report["cordoned"], report["claimed"]) == ([], [])
+
+    def assert_untouched(self):
+        assert self.restarted() == []
+        assert self.call("monitor.report")["most_out"] == 0

@@ -1,0 +1,252 @@
+"""The playbook, from a checkout."""
+
+import json
+import re
+from pathlib import Path
+
+from playing import wait_until
+
+
+def test_servers_go_first_and_each_in_inventory_order(site):
+    nodes = [
+        {"name": "worker", "service": "k3s-agent", "inventory_name": "box-1"},
+        {"name": "store", "roles": ["etcd"], "inventory_name": "box-2"},
+        {"name": "brain", "roles": ["control-plane"], "inventory_name": "box-3"},
+    ]
+    site = site(nodes=nodes)
+    # The agent is listed first, and no group says who is a server.
+    hosts = {name: site.host(name) for name in ("box-1", "box-2", "box-3")}
+    site.inventory = {"k8s_cluster": {"hosts": hosts, "vars": site.inventory["rke2_cluster"]["vars"]}}
+    site.call("workload", name="web", replicas=2, node="worker", budget={"maxUnavailable": 1})
+    hooks = {f"{name}_tasks": site.hook(name) for name in ("before_drain", "before_restart", "after_restart")}
+
+    run = site.roll("--forks=1", **hooks).succeeded()
+
+    assert site.restarted() == ["store", "brain", "worker"]
+    assert [(restart["cordoned"], restart["pods"]) for restart in site.call("restarts")] == [(True, [])] * 3
+    assert site.notes() == [
+        f"{hook} {who}"
+        for who in ("box-2 store", "box-3 brain", "box-1 worker")
+        for hook in ("before_drain", "before_restart", "after_restart")
+    ]
+    assert set(re.findall(r"changed: \[box-[12] -> (\S+)\]", run.output)) == {"box-3"}
+    assert run.outcomes() == dict.fromkeys(["store", "brain", "worker"], "restarted")
+    worker = run.table("OUTCOME")["worker"]
+    assert int(worker["PODS MOVED"]) >= 2
+    assert all(re.fullmatch(r"\d+\.\ds", worker[step]) for step in ("CHECK", "DRAIN", "RESTART", "PROVE", "SETTLE"))
+    assert site.call("monitor.report")["most_out"] == 1
+    site.assert_nothing_left()
+
+
+def test_a_single_node_is_restarted_without_a_drain(site):
+    site = site(servers=1)
+    site.call("workload", name="web", replicas=1, budget={"minAvailable": 1})
+    run = site.roll().succeeded()
+    assert [len(restart["pods"]) for restart in site.call("restarts")] == [1]
+    assert run.table("ACTION")["server-1"]["DRAIN"] == "no"
+
+
+def test_another_server_does_the_api_work_even_outside_the_limit(site):
+    site = site(servers=3, agents=1)
+    site.cut_off("server-2")
+    run = site.roll("--limit=server-1").succeeded()
+    assert site.restarted() == ["server-1"]
+    assert run.output.count("changed: [server-1 -> server-3]") == 2
+
+
+def test_an_unreachable_host_stops_the_roll_before_it_starts(site):
+    site = site(servers=1, agents=2)
+    site.cut_off("agent-2")
+    run = site.roll().failed("agent-2 is unreachable", "No route to host", "no node was touched")
+    assert set(run.outcomes().values()) == {"not started"}
+    site.assert_untouched()
+
+
+def test_no_cluster_group_is_an_error(site):
+    site = site(servers=1)
+    site.inventory = {"something_else": site.inventory["rke2_cluster"]}
+    site.roll().failed("There is no host to roll", "rke2_cluster or k8s_cluster")
+
+
+def test_a_failure_stops_the_roll_and_the_next_run_resumes(site):
+    site = site(servers=1, agents=2)
+    site.host("agent-1")["rke2_rolling_restart_timeout"] = "10s"
+    site.call("node.on_restart", node="agent-1", kubelet="never")
+
+    run = site.roll().failed("The roll stopped at agent-1")
+
+    outcomes = {"server-1": "restarted", "agent-1": "FAILED at prove (code 13)", "agent-2": "not started"}
+    assert run.outcomes() == outcomes
+    diagnostics = Path(re.search(r"^Diagnostics: (.*)$", run.output, re.MULTILINE)[1])
+    assert diagnostics.parent == site.folder / "diagnostics"
+    assert "agent-1" in json.dumps(json.loads(diagnostics.read_text()))
+    claims = json.loads(site.call("get", kind="ConfigMap", name="kube-system/noderoll")["data"]["state.json"])["claims"]
+    assert list(claims) == ["agent-1"]
+    assert claims["agent-1"]["failure"]
+    assert site.call("monitor.report")["cordoned"] == ["agent-1"]
+
+    site.call("node.on_restart", node="agent-1")
+    del site.host("agent-1")["rke2_rolling_restart_timeout"]
+    run = site.roll().succeeded()
+
+    assert site.restarted() == ["server-1", "agent-1", "agent-1", "agent-2"]
+    assert run.outcomes()["server-1"] == "already done"
+    site.assert_nothing_left()
+
+
+def test_a_live_run_is_respected_and_a_killed_one_is_resumed_at_once(site):
+    site = site(servers=1, agents=1)
+    held, gone = site.folder / "held", site.folder / "gone"
+    wait = f"touch {held}; while [ -e {held} ]; do sleep 0.2; done; touch {gone}"
+    first = site.roll("--limit=agent-1", before_restart_tasks=str(site.write("hold.yml", [{"raw": wait}])))
+    try:
+        first.wait_for(held.exists)
+        site.roll("--limit=agent-1").failed("code 15", f":{first.process.pid}/")
+    finally:
+        first.process.kill()
+        first.process.wait()
+        held.unlink(missing_ok=True)
+    wait_until(gone.exists)
+
+    site.roll("--limit=agent-1").succeeded()
+    assert site.restarted() == ["agent-1"]
+    site.assert_nothing_left()
+
+
+def test_progress_is_shown_while_a_drain_waits(site):
+    site = site(servers=1, agents=1)
+    site.call("workload", name="web", namespace="shop", replicas=1, node="agent-1", budget={"minAvailable": 1})
+    run = site.roll("--limit=agent-1")
+    run.wait_for(lambda: re.search(r"^\[agent-1\] .*node 1 of 1.*shop/web", run.output, re.MULTILINE))
+    site.call("delete", kind="PodDisruptionBudget", name="shop/web")
+    run.succeeded()
+    assert [path.name for path in (site.home("server-1") / ".noderoll").glob("call-*")] == []
+
+
+def test_agents_go_side_by_side(site):
+    site = site(servers=1, agents=3)
+    site.inventory["rke2_cluster"]["children"]["workers"]["vars"] = {"rke2_rolling_restart_max_unavailable": "50%"}
+    site.call("workload", name="web", replicas=4, budget={"maxUnavailable": 1})
+    site.call("monitor.track", selector="app=web")
+    # Each of the first two waits for the other, which only hosts that run at the same time can do.
+    meet = (
+        f"cd {site.folder}; touch {{{{ inventory_hostname }}}}; until [ -e agent-1 -a -e agent-2 ]; do sleep 0.2; done"
+    )
+
+    run = site.roll(
+        "--limit=workers", before_restart_tasks=str(site.write("meet.yml", [{"raw": meet, "timeout": 120}]))
+    )
+    run.succeeded()
+
+    assert [row["TURN"] for row in run.table("ACTION").values()] == ["1", "1", "2"]
+    assert site.restarted()[2:] == ["agent-3"]
+    report = site.call("monitor.report")
+    assert (report["most_out"], report["lowest_ready"]["app=web"]) == (2, 3)
+    site.assert_nothing_left()
+
+
+def test_the_plan_comes_first_and_follows_each_hosts_own_options(site):
+    site = site(servers=1, agents=2)
+    site.call("workload", name="debug", kind="Pod", node="agent-2")
+
+    run = site.roll().failed("agent-2: blocked by default/debug (UnmanagedPod)", "no node was touched")
+    assert run.table("ACTION")["agent-2"]["BLOCKERS"] == "1"
+
+    site.host("agent-2")["rke2_rolling_restart_force"] = True
+    run = site.roll("--check").succeeded()
+    plan = [(node, row["TURN"], row["ROLE"], row["PODS"]) for node, row in run.table("ACTION").items()]
+    assert plan == [("server-1", "1", "server", "0"), ("agent-1", "2", "agent", "0"), ("agent-2", "3", "agent", "1")]
+    assert set(run.outcomes().values()) == {"would restart"}
+    site.assert_untouched()
+    writes = [request for request in site.call("audit.requests") if request["verb"] not in ("get", "list", "watch")]
+    assert all(request["dry_run"] for request in writes)
+
+
+def test_helm_install_jobs_are_left_to_finish(site):
+    site = site(servers=1, agents=1)
+    site.call("workload", name="helm-install-cni", kind="Job", node="agent-1")
+    run = site.roll("--limit=agent-1")
+    run.wait_for(lambda: re.search(r"^\[agent-1\] .*drain", run.output, re.MULTILINE))
+    site.call("pods.behave", labels={"app": "helm-install-cni"}, sim={"finish": 0, "exit": 0}, existing=True)
+    run.succeeded()
+    assert [pod["status"]["phase"] for pod in site.call("list", kind="Pod")] == ["Succeeded"]
+
+
+def test_a_gate_holds_the_roll(site):
+    site = site(servers=1)
+    ceph = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ceph"}, "data": {"health": "warn"}}
+    site.call("apply", objects=[ceph])
+    gate = {"kind": "ConfigMap", "namespace": "default", "name": "ceph", "field": ".data.health", "equals": "ok"}
+    run = site.roll(gates=[gate], wait=False).failed("ceph")
+    assert run.outcomes() == {"server-1": "FAILED at check (code 14)"}
+    assert site.restarted() == []
+
+
+def test_lablabs_variables_are_honoured(site):
+    site = site(servers=1, agents=1)
+    cluster = site.inventory.pop("rke2_cluster")
+    site.inventory["prod"] = cluster
+    cluster["vars"] |= {"rke2_cluster_group_name": "prod", "rke2_wait_for_all_pods_to_be_ready": False}
+    site.call("workload", name="debug", kind="Pod", node="agent-1")
+
+    cluster["vars"]["rke2_drain_additional_args"] = "--froce"
+    site.roll("--limit=agent-1").failed("--froce")
+
+    cluster["vars"]["rke2_drain_additional_args"] = "--force --grace-period=5"
+    site.host("agent-1")["rke2_node_name"] = "Agent-1"
+    site.host("server-1")["rke2_drain_node_during_upgrade"] = False
+    plan = site.roll("--check").succeeded().table("ACTION")
+    assert [(row["DRAIN"], row["PODS"]) for row in plan.values()] == [("no", "0"), ("yes", "1")]
+
+    site.host("agent-1")["rke2_node_name"] = "server-1"
+    site.roll("--limit=agent-1").failed("agent-1 is the node agent-1", "says server-1")
+    site.assert_untouched()
+
+
+def test_the_controller_does_the_api_work_given_a_kubeconfig_and_shows_no_secret(site):
+    site = site(servers=1, agents=1)
+    site.cut_off("server-1")
+    # Were the controller to become root, this would fail.
+    site.inventory["all"] = {"vars": {"ansible_become": True, "ansible_become_exe": "/bin/false"}}
+    site.inventory["all"]["vars"] |= {"ansible_become_user": "someone", "noderoll_cache_dir": str(site.folder / "bin")}
+    token = site.info["tokens"]["admin"]
+    kubeconfig = {
+        "clusters": [
+            {"name": "c", "cluster": {"server": site.info["url"], "certificate-authority": site.info["ca_cert"]}}
+        ],
+        "users": [{"name": "u", "user": {"token": token}}],
+        "contexts": [{"name": "only", "context": {"cluster": "c", "user": "u"}}],
+    }
+
+    run = site.roll("--limit=agent-1", "-vvvv", kubeconfig=kubeconfig, context="only").succeeded()
+
+    assert site.restarted() == ["agent-1"]
+    assert "changed: [agent-1 -> localhost]" in run.output
+    assert token not in run.output
+
+
+def test_without_the_api_every_node_is_restarted_before_any_is_proved(site):
+    site = site(servers=1, agents=1)
+    site.call("node.server", node="server-1", state="dead")
+    run = site.roll(skip_checks="api", before_restart_tasks=site.hook("out"), after_restart_tasks=site.hook("back"))
+    assert run.succeeded().outcomes() == {"server-1": "restarted", "agent-1": "restarted"}
+    assert [note.split()[:2] for note in site.notes()] == [
+        ["out", "server-1"],
+        ["out", "agent-1"],
+        ["back", "server-1"],
+        ["back", "agent-1"],
+    ]
+
+
+def test_a_server_is_not_rebooted_while_another_is_dead(site):
+    site = site(servers=3)
+    held = site.folder / "held"
+    hold = site.write("hold.yml", [{"raw": f"touch {held}; while [ -e {held} ]; do sleep 0.2; done"}])
+    run = site.roll("--limit=server-1", method="reboot", reboot_command="false", before_restart_tasks=str(hold))
+    try:
+        run.wait_for(held.exists)
+        site.call("node.server", node="server-3", state="dead")
+    finally:
+        held.unlink(missing_ok=True)
+    assert "(code 15)" in run.failed().outcomes()["server-1"]
+    assert "Reboot the host" not in run.output
