@@ -14,11 +14,10 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from shlex import quote
 
+import ansible.constants as constants
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
-
-import ansible.constants as constants
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 

@@ -6,9 +6,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ansible.utils.display import Display
-
 import ansible.constants as constants
+from ansible.utils.display import Display
 
 from .text import printable
 
