@@ -31,10 +31,8 @@ display = Display()
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
-    _supports_async = True
-    _supports_check_mode = True
-
     def run(self, tmp: None = None, task_vars: Data | None = None) -> Data:
+        self._supports_async = True
         super().run(tmp, task_vars)
         self._variables = task_vars or {}
         self._launcher = Launcher(self._cache_dir())

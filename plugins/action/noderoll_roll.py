@@ -35,7 +35,6 @@ display = Display()
 
 class ActionModule(ActionBase):  # type: ignore[misc]
     _requires_connection = False
-    _supports_check_mode = True
 
     def run(self, tmp: None = None, task_vars: Data | None = None) -> Data:
         super().run(tmp, task_vars)

@@ -89,7 +89,7 @@ def facts(host: str, inspected: Data, settings: Data) -> Data:
         # Node names are in lower case, and the module's results give them so.
         "node": (given or read).lower(),
         "server": "server" in inspected["roles"],
-        "has_api": "control-plane" in inspected["roles"] and bool(inspected["kubeconfig"]),
+        "has_api": "control-plane" in inspected["roles"],
         "api_ready": inspected["api_ready"],
         "kubeconfig": inspected["kubeconfig"],
         "become": settings["become"],
@@ -122,7 +122,7 @@ def api_hosts(known: Sequence[Data], on_controller: bool) -> list[Data]:
     capable = [host for host in known if host["has_api"]]
     if not capable:
         raise Refusal(
-            "No server with an API server and an admin kubeconfig could be reached. Put the servers in the cluster's "
+            "No server with an API server could be reached. Put the servers in the cluster's "
             "group (rke2_cluster, k8s_cluster or the one in rke2_cluster_group_name), or set "
             "rke2_rolling_restart_kubeconfig to work from the controller."
         )
