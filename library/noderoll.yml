@@ -401,6 +401,14 @@ RETURN:
     description: The Node's true name.
     returned: when there is one
     type: str
+  node_source:
+    description: V(certificate) when the name is that of the kubelet's certificate; V(hostname) when there is none, and the name is a guess.
+    returned: for V(inspected)
+    type: str
+  diagnostics_file:
+    description: The path that was written.
+    returned: on failure, with O(diagnostics_file)
+    type: str
   evicted:
     description: C(namespace/name) of each pod that was moved, or in check mode would be.
     returned: always

@@ -1,0 +1,97 @@
+# The least that noderoll needs for a whole roll, bound to the account kube-system/noderoll.
+#   kubectl apply -f deploy/rbac.yaml
+#   kubectl -n kube-system create token noderoll --duration=8h    # the module's api_key
+# The options that need more are at the end.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: noderoll
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: noderoll
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # The proof of a restart without restarted_at, and the causes of findings.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get, list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: noderoll
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: noderoll}
+subjects:
+  - {kind: ServiceAccount, name: noderoll, namespace: kube-system}
+---
+# The claims. RBAC cannot limit `create` to a name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: noderoll
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [noderoll]
+    verbs: [get, list, watch, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: noderoll
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: noderoll}
+subjects:
+  - {kind: ServiceAccount, name: noderoll, namespace: kube-system}
+---
+# Events about Nodes live in the namespace `default`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: noderoll
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: noderoll
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: noderoll}
+subjects:
+  - {kind: ServiceAccount, name: noderoll, namespace: kube-system}
+
+# disable_eviction:        delete pods
+# surge:                   get and patch deployments; get persistentvolumeclaims
+# wait_for_volume_detach:  get persistentvolumeclaims; list and watch volumeattachments
+# gates:                   list and watch their kinds
+# health_namespaces:       get namespaces, to warn of a misspelt one
+# Pods of other controllers (operators, bare ReplicaSets): get the owner and its scale, to notice that it was scaled down

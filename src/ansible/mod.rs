@@ -1,0 +1,47 @@
+//! Ansible's protocol for binary modules: arguments in, one result out. It knows nothing of Kubernetes.
+
+mod args;
+mod coerce;
+
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+pub use self::args::{Args, Spec};
+pub use self::coerce::{Kind, duration, scalar_text};
+use crate::failure::{Outcome, invalid};
+use crate::{file, text};
+
+pub struct Invocation {
+    pub options: Map<String, Value>,
+    pub check_mode: bool,
+    pub diff: bool,
+}
+
+impl Invocation {
+    pub fn read(path: &Path) -> Outcome<Self> {
+        let unreadable =
+            |cause: String| invalid(format!("The arguments file {} cannot be read: {cause}.", path.display()));
+        let content = file::read_stream(path).map_err(|error| unreadable(error.to_string()))?;
+        // Parsed as any value first: an error about a type would quote the text, secrets included.
+        let parsed = serde_json::from_str(&content).map_err(|error| unreadable(format!("it is not JSON ({error})")))?;
+        let Value::Object(mut options) = parsed else {
+            return Err(unreadable("it must hold one JSON object".into()));
+        };
+        let mut switch = |name: &str| match options.remove(name) {
+            None | Some(Value::Null) => Ok(false),
+            Some(value) => coerce::boolean(&value).ok_or_else(|| invalid(format!("{name} must be true or false."))),
+        };
+        let (check_mode, diff) = (switch("_ansible_check_mode")?, switch("_ansible_diff")?);
+        // Ansible's own keys differ by version.
+        options.retain(|name, _| !name.starts_with("_ansible_"));
+        Ok(Self { options, check_mode, diff })
+    }
+}
+
+pub fn print_result(mut result: Value) {
+    text::make_plain(&mut result);
+    // After a Ctrl-C nobody is listening, and there is nowhere else to say so.
+    let _ = writeln!(std::io::stdout().lock(), "{result}");
+}

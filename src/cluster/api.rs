@@ -1,0 +1,314 @@
+//! The one client: every request has a deadline, and errors that may pass are tried again.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use jiff::{SignedDuration, Timestamp};
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Mutex, Semaphore};
+use tokio::time::{sleep, timeout};
+
+use super::feed::Feeds;
+use super::link::{Link, backoff, is_refusal};
+use super::model::Resource;
+use super::{ApiError, Connection, Path, Request, Status};
+use crate::failure::Outcome;
+
+/// kube speaks HTTP/1.1, so each of these is a connection.
+const IN_FLIGHT: usize = 16;
+const PAGE_SIZE: &str = "500";
+const ANSWER_LIMIT: usize = 256 << 20;
+const FIRST_PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(60);
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+/// A shorter trouble is a hiccup, and not the reason for a missed deadline.
+const LASTING_TROUBLE: Duration = Duration::from_millis(500);
+
+type Trouble = RefCell<Option<(Instant, ApiError)>>;
+
+#[derive(Clone)]
+pub struct Api(Rc<Shared>);
+
+struct Shared {
+    connection: Connection,
+    /// The client, and when it was made. It is made anew, from the files, after an error.
+    client: Mutex<(kube::Client, Instant)>,
+    suspect: Cell<bool>,
+    server: http::Uri,
+    link: RefCell<Link>,
+    troubles: RefCell<Vec<Weak<Trouble>>>,
+    permits: Semaphore,
+    clock_lead: Cell<SignedDuration>,
+    feeds: Feeds,
+}
+
+impl Api {
+    pub async fn connect(connection: Connection) -> Outcome<Self> {
+        let (client, server) = connection.open().await?;
+        Ok(Self(Rc::new(Shared {
+            connection,
+            client: Mutex::new((client, Instant::now())),
+            suspect: Cell::new(false),
+            server,
+            link: RefCell::new(Link::new(Instant::now())),
+            troubles: RefCell::default(),
+            permits: Semaphore::new(IN_FLIGHT),
+            clock_lead: Cell::default(),
+            feeds: Feeds::default(),
+        })))
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.0.connection
+    }
+
+    pub fn server(&self) -> &http::Uri {
+        &self.0.server
+    }
+
+    pub(super) fn feeds(&self) -> &Feeds {
+        &self.0.feeds
+    }
+
+    /// The API server's clock, which every run shares, whatever its own host's says.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now() + self.0.clock_lead.get()
+    }
+
+    /// The API server may be down, or have new certificates, because of our own restart.
+    pub fn expect_outage(&self) {
+        self.0.link.borrow_mut().expect_outage(Instant::now());
+    }
+
+    pub fn may_pass(&self, error: &ApiError) -> bool {
+        self.0.link.borrow().may_pass(error, Instant::now())
+    }
+
+    pub fn recoveries(&self) -> u32 {
+        self.0.link.borrow().recoveries()
+    }
+
+    /// The error that some request has been meeting for a while, and still does.
+    pub fn trouble(&self) -> Option<ApiError> {
+        let troubles = self.0.troubles.borrow();
+        let mut current = troubles.iter().filter_map(|trouble| trouble.upgrade()?.borrow().clone());
+        current.find(|(since, _)| since.elapsed() >= LASTING_TROUBLE).map(|(_, error)| error)
+    }
+
+    async fn client(&self) -> Result<kube::Client, ApiError> {
+        let mut current = self.0.client.lock().await;
+        if self.0.suspect.get() && current.1.elapsed() >= RECONNECT_PAUSE {
+            current.1 = Instant::now();
+            let reopened = self.0.connection.open().await;
+            current.0 = reopened.map_err(|failure| ApiError::Credentials(failure.message))?.0;
+            self.0.suspect.set(false);
+        }
+        Ok(current.0.clone())
+    }
+
+    fn noted<T>(&self, result: Result<T, ApiError>) -> Result<T, ApiError> {
+        let error = result.as_ref().err();
+        self.0.link.borrow_mut().note(error, Instant::now());
+        if error.is_some_and(|error| is_refusal(error) || matches!(error, ApiError::NoAnswer(_))) {
+            self.0.suspect.set(true);
+        }
+        result
+    }
+
+    /// The body of a successful answer, still to be read.
+    pub(super) async fn open(&self, request: &Request, failures: u32) -> Result<Body, ApiError> {
+        let first_answer = self.0.link.borrow().first_answer_left(Instant::now());
+        let patience = patience(failures).min(first_answer.unwrap_or(Duration::MAX).max(RECONNECT_PAUSE));
+        let answer = async {
+            let request = request.to_http().map_err(|error| ApiError::Garbled(error.to_string()))?;
+            let client = self.client().await?;
+            let response = timeout(patience, client.send(request)).await.map_err(|_| silence(patience))?;
+            let (head, body) = response.map_err(|error| ApiError::from_transport(&error))?.into_parts();
+            self.set_clock(&head.headers);
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            Err(ApiError::Status(Status::from_response(&head, &read_body(body, patience).await?)))
+        };
+        self.noted(answer.await)
+    }
+
+    /// One try. After earlier `failures` it waits longer, in case the server is merely slow.
+    pub async fn send_once(&self, request: &Request, failures: u32) -> Result<Bytes, ApiError> {
+        let _permit = self.0.permits.acquire().await;
+        let body = self.open(request, failures).await?;
+        self.noted(read_body(body, patience(failures)).await)
+    }
+
+    pub(super) fn retries(&self) -> Retries<'_> {
+        let trouble = Rc::default();
+        let mut troubles = self.0.troubles.borrow_mut();
+        troubles.retain(|known| known.strong_count() > 0);
+        troubles.push(Rc::downgrade(&trouble));
+        Retries { api: self, trouble, failures: 0 }
+    }
+
+    /// Tries until the answer is final. The call's deadline ends it from outside.
+    pub async fn send(&self, request: &Request) -> Result<Bytes, ApiError> {
+        self.send_as(request, Need::Essential, &|_| false).await
+    }
+
+    /// As `send`, but an error that the caller can use is not tried again.
+    pub async fn send_unless(
+        &self,
+        request: &Request,
+        is_answer: impl Fn(&ApiError) -> bool,
+    ) -> Result<Bytes, ApiError> {
+        self.send_as(request, Need::Essential, &is_answer).await
+    }
+
+    async fn send_as(
+        &self,
+        request: &Request,
+        need: Need,
+        is_answer: &dyn Fn(&ApiError) -> bool,
+    ) -> Result<Bytes, ApiError> {
+        let mut retries = self.retries();
+        loop {
+            match self.send_once(request, retries.failures).await {
+                Ok(body) => return Ok(body),
+                Err(error) if is_answer(&error) => return Err(error),
+                Err(error) => retries.pause_after(error, need).await?,
+            }
+        }
+    }
+
+    /// None only when the server says that there is no such object.
+    pub async fn get<T: DeserializeOwned>(&self, path: Path) -> Result<Option<T>, ApiError> {
+        self.get_as(path, Need::Essential).await
+    }
+
+    /// As `get`, for what the module can do without: refused permission is final at once.
+    pub async fn get_optional<T: DeserializeOwned>(&self, path: Path) -> Result<Option<T>, ApiError> {
+        self.get_as(path, Need::Optional).await
+    }
+
+    async fn get_as<T: DeserializeOwned>(&self, path: Path, need: Need) -> Result<Option<T>, ApiError> {
+        match self.send_as(&Request::get(path), need, &|_| false).await {
+            Ok(body) => serde_json::from_slice(&body).map(Some).map_err(|error| ApiError::Garbled(error.to_string())),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn list<T: Resource>(&self, path: &Path) -> Result<Vec<Rc<T>>, ApiError> {
+        Ok(self.list_as(path, Need::Essential).await?.0)
+    }
+
+    /// As `list`, for what the module can do without.
+    pub async fn list_optional<T: Resource>(&self, path: &Path) -> Result<Vec<Rc<T>>, ApiError> {
+        Ok(self.list_as(path, Need::Optional).await?.0)
+    }
+
+    /// The objects, and the resource version from which to watch them.
+    pub(super) async fn list_as<T: Resource>(&self, path: &Path, need: Need) -> Result<(Vec<Rc<T>>, String), ApiError> {
+        let (mut objects, mut token) = (Vec::new(), String::new());
+        let mut expiries = 0;
+        loop {
+            let mut page = path.clone().with("limit", PAGE_SIZE);
+            if !token.is_empty() {
+                page = page.with("continue", &token);
+            }
+            match self.send_as(&Request::get(page).accepting(T::ACCEPT), need, &|_| false).await {
+                Ok(body) => {
+                    let page = T::decode_page(&body).map_err(ApiError::Garbled)?;
+                    objects.extend(page.items.into_iter().map(Rc::new));
+                    token = page.metadata.next;
+                    if token.is_empty() {
+                        return Ok((objects, page.metadata.resource_version));
+                    }
+                }
+                // The pages so far belong to a snapshot that the server no longer has.
+                Err(error) if error.code() == Some(410) => {
+                    objects.clear();
+                    token.clear();
+                    sleep(retry_pause(expiries)).await;
+                    expiries += 1;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn set_clock(&self, headers: &http::HeaderMap) {
+        let date = headers.get(http::header::DATE).and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
+        if let Some(date) = date {
+            // The header has whole seconds only, so a small lead is noise.
+            let lead = date.timestamp().duration_since(Timestamp::now());
+            self.0.clock_lead.set(if lead.as_secs().abs() > 2 { lead } else { SignedDuration::ZERO });
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    Essential,
+    Optional,
+}
+
+/// A run of failed tries, which counts as trouble for as long as this value lives.
+pub(super) struct Retries<'a> {
+    api: &'a Api,
+    trouble: Rc<Trouble>,
+    failures: u32,
+}
+
+impl Retries<'_> {
+    /// Gives the error back if it is final.
+    pub async fn pause_after(&mut self, error: ApiError, need: Need) -> Result<(), ApiError> {
+        if !self.api.may_pass(&error) || (need == Need::Optional && error.code() == Some(403)) {
+            return Err(self.located(error));
+        }
+        let first_answer = self.api.0.link.borrow().first_answer_left(Instant::now());
+        let pause = retry_pause(self.failures).max(error.retry_after()).min(first_answer.unwrap_or(Duration::MAX));
+        if need == Need::Essential {
+            let since = self.trouble.take().map_or_else(Instant::now, |(since, _)| since);
+            self.trouble.replace(Some((since, self.located(error))));
+        }
+        self.failures += 1;
+        sleep(pause).await;
+        Ok(())
+    }
+
+    fn located(&self, error: ApiError) -> ApiError {
+        match error {
+            ApiError::NoAnswer(cause) => ApiError::NoAnswer(format!("{} ({cause})", self.api.server())),
+            ApiError::Tls(cause) => ApiError::Tls(format!("{cause}, at {}", self.api.server())),
+            other => other,
+        }
+    }
+}
+
+/// With jitter, so that the watches of many runs do not all come back at once.
+pub(super) fn retry_pause(failures: u32) -> Duration {
+    backoff(Duration::from_millis(200), failures, Duration::from_secs(4)).mul_f64(0.75 + fastrand::f64() / 4.0)
+}
+
+fn patience(failures: u32) -> Duration {
+    backoff(FIRST_PATIENCE, failures.min(2), LONGEST_PATIENCE)
+}
+
+fn silence(patience: Duration) -> ApiError {
+    ApiError::NoAnswer(format!("no answer in {:.0} s", patience.as_secs_f64()))
+}
+
+async fn read_body(mut body: Body, patience: Duration) -> Result<Bytes, ApiError> {
+    let mut content = Vec::new();
+    while let Some(frame) = timeout(patience, body.frame()).await.map_err(|_| silence(patience))? {
+        let frame = frame.map_err(|error| ApiError::from_transport(&error))?;
+        content.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        if content.len() > ANSWER_LIMIT {
+            return Err(ApiError::Garbled("it is larger than 256 MiB".into()));
+        }
+    }
+    Ok(content.into())
+}

@@ -1,0 +1,219 @@
+//! Turns the connection options and the kubeconfig into a client.
+
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::config::{AuthInfo, Cluster};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use secrecy::ExposeSecret;
+
+use super::proxy::{ProxyOptions, with_scheme};
+use super::{ADMIN_FILES, Source, exec};
+use crate::failure::{Code, Outcome, invalid};
+use crate::{file, text};
+
+#[derive(Clone, Default)]
+pub struct Connection {
+    pub kubeconfig: Option<Source>,
+    pub context: Option<String>,
+    pub host: Option<String>,
+    pub api_key: Option<String>,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub ca_cert: Option<PathBuf>,
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
+    pub validate_certs: Option<bool>,
+    pub proxy: ProxyOptions,
+    pub impersonate_user: Option<String>,
+    pub impersonate_groups: Vec<String>,
+    /// One server's own API server, to be asked with the cluster's credentials.
+    pub redirect: Option<String>,
+}
+
+impl Connection {
+    /// For a local endpoint that must get none of the host's credentials.
+    pub fn anonymous(server: &str) -> Self {
+        let kubeconfig = serde_json::json!({
+            "current-context": "only",
+            "contexts": [{"name": "only", "context": {"cluster": "only"}}],
+            "clusters": [{"name": "only", "cluster": {"server": server}}],
+        });
+        Self { kubeconfig: Some(Source::Inline(kubeconfig.to_string())), ..Self::default() }
+    }
+
+    /// Reads every file anew, since a restart may have renewed the certificates.
+    pub(super) async fn open(&self) -> Outcome<(kube::Client, http::Uri)> {
+        let (mut cluster, mut user) = self.configured()?;
+        self.apply_options(&mut cluster, &mut user);
+        let server = (cluster.server.as_deref().and_then(|server| with_scheme(server.trim(), "https")))
+            .filter(|url| ["http", "https"].contains(&url.scheme()) && url.password().is_none())
+            .ok_or_else(|| invalid("The API server's address, from `host` or the kubeconfig, must be a URL such as https://server:6443."))?;
+        if let Some(plugin) = user.exec.take().filter(|_| user.token.is_none()) {
+            exec::grant(&plugin, &cluster, &mut user).await?;
+        }
+
+        let url: http::Uri =
+            server.as_str().parse().map_err(|_| invalid("The API server's address is not a valid URL."))?;
+        let mut config = kube::Config::new(url.clone());
+        // With it, one eviction that a budget refuses blocks for minutes.
+        config.default_retry = false;
+        config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
+        config.tls_server_name = given(&cluster.tls_server_name).map(Into::into);
+        config.proxy_url = self.proxy.choose(&server, given(&cluster.proxy_url))?;
+        config.root_cert = if config.accept_invalid_certs || server.scheme() == "http" {
+            Some(Vec::new())
+        } else {
+            authorities(&cluster)?
+        };
+        config.auth_info = credentials(user)?;
+        let client = kube::Client::try_from(config).map_err(|error| {
+            let cause = error.to_string();
+            let hint = if cause.contains("UnsupportedCertVersion") {
+                " The TLS library takes no X.509 v1 certificate: issue it again as v3."
+            } else {
+                ""
+            };
+            invalid(format!("The certificates or the key cannot be used: {}{hint}", text::sentence(&cause)))
+        })?;
+        Ok((client, url))
+    }
+
+    fn has_own_credentials(&self) -> bool {
+        self.api_key.is_some() || self.username.is_some() || self.client_cert.is_some()
+    }
+
+    fn configured(&self) -> Outcome<(Cluster, AuthInfo)> {
+        let stands_alone = self.host.is_some() && self.has_own_credentials() && self.context.is_none();
+        match self.kubeconfig.clone().or_else(|| if stands_alone { None } else { Source::usual() }) {
+            Some(source) => source.select(self.context.as_deref()),
+            None if self.host.is_some() && self.context.is_none() => Ok(Default::default()),
+            None => in_cluster(),
+        }
+    }
+
+    fn apply_options(&self, cluster: &mut Cluster, user: &mut AuthInfo) {
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());
+        cluster.server = self.redirect.clone().or(self.host.clone()).or(cluster.server.take());
+        cluster.insecure_skip_tls_verify =
+            self.validate_certs.map(|validate| !validate).or(cluster.insecure_skip_tls_verify);
+        if self.ca_cert.is_some() {
+            (cluster.certificate_authority, cluster.certificate_authority_data) = (path(&self.ca_cert), None);
+        }
+        // Left in place, the kubeconfig's admin certificate would outrank a token that was meant to limit the run.
+        if self.has_own_credentials() {
+            *user = AuthInfo {
+                token: self.api_key.clone().map(Into::into),
+                username: self.username.clone(),
+                password: self.password.clone().map(Into::into),
+                client_certificate: path(&self.client_cert),
+                client_key: path(&self.client_key).or(path(&self.client_cert)),
+                ..AuthInfo::default()
+            };
+        }
+        user.impersonate = self.impersonate_user.clone().or(user.impersonate.take());
+        if !self.impersonate_groups.is_empty() {
+            user.impersonate_groups = Some(self.impersonate_groups.clone());
+        }
+    }
+}
+
+fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|value| !value.is_empty())
+}
+
+fn in_cluster() -> Outcome<(Cluster, AuthInfo)> {
+    let config = kube::Config::incluster().map_err(|_| {
+        Code::Cluster.because(format!(
+            "This host has no credentials for the cluster: no kubeconfig option, KUBECONFIG, ~/.kube/config, {} or in-cluster account. \
+             Run the task on a server with `become`, or give it a kubeconfig.",
+            ADMIN_FILES.join(", ")
+        ))
+    })?;
+    let authority = config.root_cert_file.map(|path| path.to_string_lossy().into_owned());
+    let cluster = Cluster {
+        server: Some(config.cluster_url.to_string()),
+        certificate_authority: authority,
+        ..Cluster::default()
+    };
+    Ok((cluster, config.auth_info))
+}
+
+/// PEM that is given inline as base64, or else as a file. Errors quote neither: a key may stand in either place.
+fn pem(what: &str, data: Option<&str>, path: Option<&str>) -> Outcome<Option<Vec<u8>>> {
+    match (data.filter(|data| !data.is_empty()), path) {
+        (Some(data), _) => BASE64_STANDARD
+            .decode(data.split_whitespace().collect::<String>())
+            .map(Some)
+            .map_err(|_| invalid(format!("The kubeconfig's {what} is not valid base64."))),
+        (None, Some(path)) => {
+            file::read_text(Path::new(path)).map(|content| Some(content.into_bytes())).map_err(|error| {
+                let shown = if path.contains('.') { format!(" {}", text::clip(path, 200)) } else { String::new() };
+                invalid(format!("The {what} file{shown} cannot be read: {error}."))
+            })
+        }
+        (None, None) => Ok(None),
+    }
+}
+
+/// None stands for the host's own authorities.
+fn authorities(cluster: &Cluster) -> Outcome<Option<Vec<Vec<u8>>>> {
+    let bundle = pem(
+        "certificate authority",
+        given(&cluster.certificate_authority_data),
+        given(&cluster.certificate_authority),
+    )?;
+    let Some(bundle) = bundle else { return Ok(None) };
+    match CertificateDer::pem_slice_iter(&bundle).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if !certificates.is_empty() => Ok(Some(certificates.iter().map(|der| der.to_vec()).collect())),
+        _ => Err(invalid("The certificate authority holds no valid PEM certificate.")),
+    }
+}
+
+/// The user with everything inline and checked, so that kube reads no file and runs no program.
+fn credentials(user: AuthInfo) -> Outcome<AuthInfo> {
+    let certificate = pem("client certificate", given(&user.client_certificate_data), given(&user.client_certificate))?;
+    let key =
+        pem("client key", user.client_key_data.as_ref().map(ExposeSecret::expose_secret), given(&user.client_key))?;
+    if key.as_deref().is_some_and(|key| String::from_utf8_lossy(key).contains("ENCRYPTED")) {
+        return Err(invalid(
+            "The client key is encrypted, which the TLS library cannot read. Give it without a passphrase.",
+        ));
+    }
+    Ok(AuthInfo {
+        token: token(&user)?.map(Into::into),
+        client_certificate_data: certificate.map(|pem| BASE64_STANDARD.encode(pem)),
+        client_key_data: key.map(|pem| BASE64_STANDARD.encode(pem).into()),
+        username: user.username.filter(|name| !name.is_empty()),
+        impersonate: user.impersonate.filter(|name| !name.is_empty()),
+        client_certificate: None,
+        client_key: None,
+        token_file: None,
+        auth_provider: None,
+        ..user
+    })
+}
+
+fn token(user: &AuthInfo) -> Outcome<Option<String>> {
+    let inline = user.token.as_ref().map(ExposeSecret::expose_secret).filter(|token| !token.is_empty());
+    let token = match (inline, given(&user.token_file), &user.auth_provider) {
+        (Some(token), ..) => token.to_owned(),
+        (_, Some(path), _) => file::read_text(Path::new(path))
+            .map_err(|error| invalid(format!("The kubeconfig's tokenFile cannot be read: {error}.")))?,
+        (.., Some(provider)) => provider.config.get("id-token").cloned().ok_or_else(|| {
+            invalid(format!(
+                "The kubeconfig's auth-provider \"{}\" has no id-token. Use an exec plugin instead.",
+                provider.name
+            ))
+        })?,
+        _ => return Ok(None),
+    };
+    let token = token.trim();
+    let token = token.strip_prefix("Bearer ").unwrap_or(token);
+    text::keep_secret(token);
+    if !token.chars().all(|character| character.is_ascii_graphic()) {
+        return Err(invalid("The token holds a space, a line break or another character that no token has."));
+    }
+    Ok(Some(token.to_owned()))
+}

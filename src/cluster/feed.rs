@@ -1,0 +1,114 @@
+//! Waiting on all open watches at once, and never concluding from one that has silently stalled.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::{Api, ApiError};
+use crate::failure::Outcome;
+
+/// What a watch learnt this recently needs no second confirmation.
+const JUST_NOW: Duration = Duration::from_millis(250);
+/// Verdicts also change with time alone, such as 30 s after a crash.
+const TICK: Duration = Duration::from_millis(500);
+
+/// The part of a watch that does not depend on what it watches.
+#[derive(Default)]
+pub(super) struct Feed {
+    pub optional: bool,
+    /// When the watch was last known to hold all that the server had. None until its first list.
+    pub caught_up: Cell<Option<Instant>>,
+    pub ended: RefCell<Option<ApiError>>,
+    pub reopen: Notify,
+}
+
+#[derive(Default)]
+pub(super) struct Feeds {
+    open: RefCell<Vec<Weak<Feed>>>,
+    pub changed: Notify,
+}
+
+impl Feeds {
+    pub fn add(&self, feed: &Rc<Feed>) {
+        let mut open = self.open.borrow_mut();
+        open.retain(|known| known.strong_count() > 0);
+        open.push(Rc::downgrade(feed));
+    }
+
+    /// The running feeds that have not caught up since `moment`, or with None, ever.
+    fn behind(&self, moment: Option<Instant>) -> Outcome<Vec<Rc<Feed>>> {
+        let mut behind = Vec::new();
+        for feed in self.open.borrow().iter().filter_map(Weak::upgrade) {
+            let ended = feed.ended.borrow().clone();
+            match ended {
+                Some(error) if !feed.optional => return Err(error.into()),
+                None if feed.caught_up.get().is_none_or(|at| Some(at) < moment) => behind.push(feed),
+                _ => {}
+            }
+        }
+        Ok(behind)
+    }
+
+    async fn caught_up_since(&self, moment: Option<Instant>) -> Outcome<()> {
+        while self.behind(moment)?.iter().any(|feed| !feed.optional || moment.is_none()) {
+            self.changed.notified().await;
+        }
+        Ok(())
+    }
+}
+
+/// What one look at the watched objects found.
+pub enum Look<T> {
+    Done(T),
+    /// Look again when something changes, and at the latest after this long.
+    Again(Duration),
+}
+
+impl<T> Look<T> {
+    pub const WAIT: Self = Self::Again(TICK);
+}
+
+impl Api {
+    /// Waits for the first list of every open watch, and fails if one has ended for good.
+    pub async fn loaded(&self) -> Outcome<()> {
+        self.feeds().caught_up_since(None).await
+    }
+
+    /// Brings the watches up to date by reopening them, which costs no list.
+    pub async fn catch_up(&self) -> Outcome<()> {
+        let moment = Instant::now().checked_sub(JUST_NOW);
+        for feed in self.feeds().behind(moment)?.iter().filter(|feed| !feed.optional) {
+            feed.reopen.notify_one();
+        }
+        self.feeds().caught_up_since(moment).await
+    }
+
+    pub async fn next_change(&self, at_the_latest: Duration) {
+        let _ = timeout(at_the_latest.min(TICK), self.feeds().changed.notified()).await;
+    }
+
+    /// Looks on every change until it is done, and still is after the watches have caught up.
+    pub async fn wait_for<T>(&self, mut look: impl AsyncFnMut() -> Outcome<Look<T>>) -> Outcome<T> {
+        let mut confirming = false;
+        loop {
+            self.loaded().await?;
+            let began = Instant::now();
+            match look().await? {
+                Look::Done(value) if confirming => return Ok(value),
+                Look::Done(_) => {
+                    self.catch_up().await?;
+                    confirming = true;
+                }
+                Look::Again(at_the_latest) => {
+                    confirming = false;
+                    // On a big, busy cluster, leave the watches time to read.
+                    sleep(began.elapsed().min(Duration::from_millis(50))).await;
+                    self.next_change(at_the_latest).await;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Decides whether a failed request is worth another try.
+
+use std::time::{Duration, Instant};
+
+use super::ApiError;
+
+/// How long a first contact may go unanswered.
+pub const FIRST_ANSWER: Duration = Duration::from_secs(15);
+/// How long refusals may last around a restart, which can renew certificates and empties the RBAC cache.
+const RECOVERY: Duration = Duration::from_secs(30);
+
+/// `first`, doubled for each earlier failure, up to `longest`.
+pub fn backoff(first: Duration, failures: u32, longest: Duration) -> Duration {
+    first.saturating_mul(1 << failures.min(16)).min(longest)
+}
+
+pub struct Link {
+    opened: Instant,
+    /// Whether the API server is known to exist, so that its silence is an outage to ride out.
+    established: bool,
+    last_outage: Option<Instant>,
+    refused_since: Option<Instant>,
+    down: bool,
+    recoveries: u32,
+}
+
+impl Link {
+    pub fn new(now: Instant) -> Self {
+        Self { opened: now, established: false, last_outage: None, refused_since: None, down: false, recoveries: 0 }
+    }
+
+    pub fn expect_outage(&mut self, now: Instant) {
+        self.established = true;
+        self.last_outage = Some(now);
+    }
+
+    pub fn note(&mut self, error: Option<&ApiError>, now: Instant) {
+        match error {
+            Some(ApiError::NoAnswer(_)) => self.note_outage(now),
+            Some(error) if is_refusal(error) => drop(self.refused_since.get_or_insert(now)),
+            Some(error) if matches!(error.code(), Some(502..=504)) => {
+                self.established = true;
+                self.note_outage(now);
+            }
+            _ => {
+                self.established = true;
+                self.refused_since = None;
+                self.recoveries += u32::from(std::mem::take(&mut self.down));
+            }
+        }
+    }
+
+    fn note_outage(&mut self, now: Instant) {
+        self.down = true;
+        self.last_outage = Some(now);
+        self.refused_since = None;
+    }
+
+    pub fn may_pass(&self, error: &ApiError, now: Instant) -> bool {
+        let recent = |moment: Instant| now.duration_since(moment) < RECOVERY;
+        match error {
+            ApiError::NoAnswer(_) => self.first_answer_left(now).is_none_or(|left| !left.is_zero()),
+            error if is_refusal(error) => self.established && self.refused_since.is_none_or(recent),
+            error => match error.code() {
+                Some(403) => self.last_outage.is_some_and(recent),
+                Some(408 | 429 | 500..) => true,
+                _ => false,
+            },
+        }
+    }
+
+    /// None once the server has answered.
+    pub fn first_answer_left(&self, now: Instant) -> Option<Duration> {
+        (!self.established).then(|| (self.opened + FIRST_ANSWER).saturating_duration_since(now))
+    }
+
+    /// How many outages have ended.
+    pub fn recoveries(&self) -> u32 {
+        self.recoveries
+    }
+}
+
+/// Whether other credentials or another authority might be accepted.
+pub fn is_refusal(error: &ApiError) -> bool {
+    matches!(error, ApiError::Tls(_) | ApiError::Credentials(_)) || error.code() == Some(401)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn passes(link: &mut Link, error: &ApiError, at: Instant) -> bool {
+        link.note(Some(error), at);
+        link.may_pass(error, at)
+    }
+
+    #[test]
+    fn a_first_contact_is_impatient_and_an_outage_is_ridden_out() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let (silence, tls) = (ApiError::NoAnswer(String::new()), ApiError::Tls(String::new()));
+        let mut link = Link::new(start);
+        assert!(!passes(&mut link, &tls, at(0)));
+        assert!(passes(&mut link, &silence, at(14)));
+        assert!(!passes(&mut link, &silence, at(15)));
+
+        link.note(None, at(15));
+        assert!(passes(&mut link, &silence, at(900)));
+        assert!(passes(&mut link, &tls, at(901)));
+        assert!(passes(&mut link, &tls, at(930)));
+        assert!(!passes(&mut link, &tls, at(931)));
+    }
+}

@@ -1,0 +1,27 @@
+//! Talking to the API server: credentials, retries, and one guarded list-and-watch.
+
+mod api;
+mod connection;
+mod discovery;
+mod error;
+mod exec;
+mod feed;
+mod kubeconfig;
+mod link;
+pub mod model;
+mod proxy;
+mod request;
+mod selector;
+mod watch;
+
+pub use self::api::Api;
+pub use self::connection::Connection;
+pub use self::discovery::discover;
+pub use self::error::{ApiError, Status};
+pub use self::feed::Look;
+pub use self::kubeconfig::{ADMIN_FILES, Source};
+pub use self::link::backoff;
+pub use self::proxy::ProxyOptions;
+pub use self::request::{Path, Request};
+pub use self::selector::{Labels, Requirement, Selector};
+pub use self::watch::Watch;

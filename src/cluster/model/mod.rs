@@ -1,0 +1,200 @@
+//! The few fields of each kind that decisions need. Full objects would cost seven times the memory.
+
+mod budget;
+mod event;
+mod node;
+mod pod;
+mod pod_wire;
+mod workload;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use prost::Message;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+pub use self::budget::Budget;
+pub use self::event::Event;
+pub use self::node::{CORDON_MARK, Node, Taint};
+pub use self::pod::{Phase, Pod};
+pub use self::pod_wire::{Container, Terminated};
+pub use self::workload::{Workload, WorkloadKind};
+use super::Labels;
+
+pub trait Resource: DeserializeOwned + 'static {
+    const ACCEPT: &'static str = super::request::JSON;
+    /// How long one watch request lasts, and so how soon a dead connection is noticed.
+    const WATCH_PERIOD: Duration = Duration::from_secs(30);
+
+    fn uid(&self) -> &str;
+
+    fn decode_page(body: &[u8]) -> Result<Page<Self>, String> {
+        Page::from_json(body)
+    }
+}
+
+impl Resource for Value {
+    fn uid(&self) -> &str {
+        self["metadata"]["uid"].as_str().unwrap_or_default()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+pub struct Page<T> {
+    pub metadata: PageMeta,
+    #[serde(deserialize_with = "null_as_empty")]
+    pub items: Vec<T>,
+}
+
+impl<T: DeserializeOwned> Page<T> {
+    fn from_json(body: &[u8]) -> Result<Self, String> {
+        serde_json::from_slice(body).map_err(|error| error.to_string())
+    }
+}
+
+fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}
+
+#[derive(Clone, Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PageMeta {
+    #[prost(string, tag = "2")]
+    pub resource_version: String,
+    #[prost(string, tag = "3")]
+    #[serde(rename = "continue")]
+    pub next: String,
+}
+
+/// The object inside Kubernetes' protobuf envelope. None if `body` is no such envelope.
+pub(super) fn protobuf_payload(body: &[u8]) -> Option<bytes::Bytes> {
+    #[derive(Message)]
+    struct Envelope {
+        #[prost(bytes = "bytes", tag = "2")]
+        raw: bytes::Bytes,
+    }
+    Some(Envelope::decode(body.strip_prefix(b"k8s\0")?).ok()?.raw)
+}
+
+/// A time as Kubernetes stores it: in whole seconds, from the clock of whoever wrote it.
+#[derive(Clone, Copy, Eq, Message, Ord, PartialEq, PartialOrd)]
+pub struct Stamp {
+    #[prost(int64, tag = "1")]
+    pub seconds: i64,
+}
+
+impl From<jiff::Timestamp> for Stamp {
+    fn from(time: jiff::Timestamp) -> Self {
+        Self { seconds: time.as_second() }
+    }
+}
+
+impl std::fmt::Display for Stamp {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        jiff::Timestamp::from_second(self.seconds).unwrap_or_default().fmt(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Stamp {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        jiff::Timestamp::deserialize(input).map(Self::from)
+    }
+}
+
+impl Serialize for Stamp {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_str(self)
+    }
+}
+
+impl Stamp {
+    pub fn plus(self, duration: Duration) -> Self {
+        Self { seconds: self.seconds.saturating_add_unsigned(duration.as_secs()) }
+    }
+
+    /// Zero if `earlier` is later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_secs(self.seconds.saturating_sub(earlier.seconds).max(0).unsigned_abs())
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub deletion_timestamp: Option<Stamp>,
+    pub labels: Labels,
+}
+
+#[derive(Clone, Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    #[prost(string, tag = "1")]
+    pub kind: String,
+    #[prost(string, tag = "3")]
+    pub name: String,
+    #[prost(string, tag = "4")]
+    pub uid: String,
+    #[prost(string, tag = "5")]
+    pub api_version: String,
+    #[prost(bool, tag = "6")]
+    controller: bool,
+}
+
+/// The field numbers are those of a pod's conditions.
+#[derive(Clone, Deserialize, Message)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[prost(string, tag = "1")]
+    #[serde(rename = "type")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub status: String,
+    #[prost(message, optional, tag = "3")]
+    pub last_heartbeat_time: Option<Stamp>,
+    #[prost(message, optional, tag = "4")]
+    pub last_transition_time: Option<Stamp>,
+    #[prost(string, tag = "5")]
+    pub reason: String,
+    #[prost(string, tag = "6")]
+    pub message: String,
+}
+
+impl Condition {
+    pub fn named<'a>(conditions: &'a [Self], name: &str) -> Option<&'a Self> {
+        conditions.iter().find(|condition| condition.name == name)
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+/// Amounts of CPU, memory and the like, by name, in their base units.
+pub type Amounts = BTreeMap<String, f64>;
+
+fn amount(quantity: &str) -> f64 {
+    const UNITS: [(&str, f64); 11] = [
+        ("Ki", 1024.0),
+        ("Mi", 1_048_576.0),
+        ("Gi", 1_073_741_824.0),
+        ("Ti", 1_099_511_627_776.0),
+        ("Pi", 1_125_899_906_842_624.0),
+        ("m", 1e-3),
+        ("k", 1e3),
+        ("M", 1e6),
+        ("G", 1e9),
+        ("T", 1e12),
+        ("P", 1e15),
+    ];
+    let unit = UNITS.iter().find_map(|(suffix, factor)| Some((quantity.strip_suffix(suffix)?, *factor)));
+    let (number, factor) = unit.unwrap_or((quantity, 1.0));
+    number.parse::<f64>().unwrap_or_default() * factor
+}

@@ -1,0 +1,222 @@
+//! A pod, cut down to what decisions need. Details are kept only where something is wrong.
+
+use std::time::Duration;
+
+use prost::Message;
+use serde::Deserialize;
+
+use super::pod_wire::{self as wire, Container, NodeTerm, Toleration};
+use super::{Amounts, Condition, Node, Owner, Page, Resource, Stamp, Taint, amount, protobuf_payload};
+use crate::cluster::{Labels, Requirement, Selector};
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Unknown,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(from = "wire::Pod")]
+pub struct Pod {
+    pub namespace: Box<str>,
+    pub name: Box<str>,
+    pub uid: Box<str>,
+    /// Empty until the pod is scheduled.
+    pub node: Box<str>,
+    pub labels: Labels,
+    pub controller: Option<Owner>,
+    /// The API's copy of a static pod.
+    pub mirror: bool,
+    /// Set once the pod is terminating: the end of its grace period.
+    pub deletion_due: Option<Stamp>,
+    pub finalizers: Box<[String]>,
+    pub phase: Phase,
+    pub ready: bool,
+    pub ready_changed: Option<Stamp>,
+    pub gated: bool,
+    /// The longest period of its readiness probes.
+    pub probe_period: Option<Duration>,
+    pub empty_dirs: Box<[String]>,
+    pub volume_claims: Box<[String]>,
+    /// Init containers first. Empty for a Ready pod that never restarted.
+    pub containers: Box<[Container]>,
+    /// The conditions that are not True. The pod's own reason and message are the one named `Phase`.
+    pub unmet: Box<[Condition]>,
+    pub placement: Option<Box<Placement>>,
+    tolerations: Box<[Toleration]>,
+}
+
+/// What a pod that has no node yet asks of one.
+#[derive(Debug)]
+pub struct Placement {
+    selector: Selector,
+    terms: Vec<NodeTerm>,
+    requests: Amounts,
+}
+
+impl Placement {
+    fn of(spec: &mut wire::Spec) -> Self {
+        let mut requests = Amounts::new();
+        for (name, quantity) in spec.containers.iter().flat_map(|container| &container.resources.requests) {
+            *requests.entry(name.clone()).or_default() += amount(&quantity.text);
+        }
+        let required = &mut spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution;
+        let labels = std::mem::take(&mut spec.node_selector).into_iter();
+        Self {
+            selector: labels.map(|(key, value)| Requirement::equals(key, value)).collect(),
+            terms: std::mem::take(&mut required.node_selector_terms),
+            requests,
+        }
+    }
+
+    /// Whether the node has the labels and the size. What else runs there is not considered.
+    pub fn suits(&self, node: &Node) -> bool {
+        let meets = |term: &NodeTerm| {
+            term.match_expressions.iter().all(|test| test.accepts(node.labels.get(&test.key)))
+                && term.match_fields.iter().all(|test| test.accepts(Some(&node.name)))
+        };
+        self.selector.matches(&node.labels)
+            && (self.terms.is_empty() || self.terms.iter().any(meets))
+            && self.requests.iter().all(|(name, asked)| *asked <= node.allocatable.get(name).copied().unwrap_or(0.0))
+    }
+}
+
+impl From<wire::Pod> for Pod {
+    fn from(wire::Pod { metadata, mut spec, status }: wire::Pod) -> Self {
+        let phase = match status.phase.as_str() {
+            "Pending" | "" => Phase::Pending,
+            "Running" => Phase::Running,
+            "Succeeded" => Phase::Succeeded,
+            "Failed" => Phase::Failed,
+            _ => Phase::Unknown,
+        };
+        let readiness = Condition::named(&status.conditions, "Ready");
+        let ready = phase == Phase::Running && readiness.is_some_and(Condition::is_true);
+        let ready_changed = readiness.and_then(|condition| condition.last_transition_time);
+
+        let mut containers: Vec<_> =
+            status.init_container_statuses.into_iter().chain(status.container_statuses).collect();
+        let spotless = |container: &Container| {
+            container.restart_count == 0
+                && container.last_state.terminated.is_none()
+                && container.state.waiting.is_none()
+        };
+        if phase == Phase::Succeeded || (ready && containers.iter().all(spotless)) {
+            containers.clear();
+        }
+        containers.iter_mut().for_each(clip_messages);
+        let own =
+            Condition { name: "Phase".into(), reason: status.reason, message: status.message, ..Condition::default() };
+        let unmet = (status.conditions.into_iter().chain([own]))
+            .filter(|condition| !ready && phase != Phase::Succeeded && !condition.is_true())
+            .map(|condition| Condition { message: text::quote(&condition.message), ..condition });
+
+        let probes = spec
+            .containers
+            .iter()
+            .chain(&spec.init_containers)
+            .filter_map(|container| container.readiness_probe.as_ref());
+        let claims = spec.volumes.iter().filter_map(|volume| match &volume.source.persistent_volume_claim {
+            Some(claim) => Some(claim.claim_name.clone()),
+            None => volume.source.ephemeral.as_ref().map(|_| format!("{}-{}", metadata.name, volume.name)),
+        });
+        let empty_dirs = spec.volumes.iter().filter(|volume| volume.source.empty_dir.is_some());
+        Self {
+            phase,
+            ready,
+            ready_changed,
+            containers: containers.into(),
+            unmet: unmet.collect(),
+            probe_period: probes.map(|probe| Duration::from_secs(probe.period_seconds.into())).max(),
+            volume_claims: claims.collect(),
+            empty_dirs: empty_dirs.map(|volume| volume.name.clone()).collect(),
+            gated: !spec.scheduling_gates.is_empty(),
+            placement: spec.node_name.is_empty().then(|| Box::new(Placement::of(&mut spec))),
+            // Nearly every pod tolerates a dead node for a while, which says nothing of where it can be placed.
+            tolerations: (spec.tolerations.into_iter())
+                .filter(|toleration| {
+                    toleration.effect != "NoExecute" || !toleration.key.starts_with("node.kubernetes.io/")
+                })
+                .collect(),
+            node: spec.node_name.into(),
+            mirror: metadata.annotations.contains_key("kubernetes.io/config.mirror"),
+            controller: metadata.owner_references.into_iter().find(|owner| owner.controller),
+            deletion_due: metadata.deletion_timestamp,
+            finalizers: metadata.finalizers.into(),
+            labels: metadata.labels.into(),
+            namespace: metadata.namespace.into(),
+            name: metadata.name.into(),
+            uid: metadata.uid.into(),
+        }
+    }
+}
+
+fn clip_messages(container: &mut Container) {
+    for state in [&mut container.state, &mut container.last_state] {
+        let waiting = state.waiting.iter_mut().map(|waiting| &mut waiting.message);
+        for message in waiting.chain(state.terminated.iter_mut().map(|exit| &mut exit.message)) {
+            *message = text::quote(message);
+        }
+    }
+}
+
+impl Pod {
+    /// `namespace/name`.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_due.is_some()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.ready && !self.is_terminating()
+    }
+
+    /// The name of its controller, if that is of this kind.
+    pub fn owned_by(&self, kind: &str) -> Option<&str> {
+        self.controller.as_ref().filter(|owner| owner.kind == kind).map(|owner| owner.name.as_str())
+    }
+
+    /// The Deployment that would own its ReplicaSet, whose name is that one's plus a hash.
+    /// Whoever relies on it checks that the Deployment exists and selects the pod.
+    pub fn deployment(&self) -> Option<&str> {
+        Some(self.owned_by("ReplicaSet")?.rsplit_once('-')?.0)
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| {
+            (toleration.effect.is_empty() || toleration.effect == taint.effect)
+                && (toleration.key.is_empty() || toleration.key == taint.key)
+                && (toleration.operator == "Exists" || toleration.value == taint.value)
+        })
+    }
+
+    pub fn tolerates_cordon(&self) -> bool {
+        self.tolerates(&Taint::cordon())
+    }
+}
+
+impl Resource for Pod {
+    const ACCEPT: &'static str = "application/vnd.kubernetes.protobuf, application/json";
+    const WATCH_PERIOD: Duration = Duration::from_secs(10);
+
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    fn decode_page(body: &[u8]) -> Result<Page<Self>, String> {
+        let Some(payload) = protobuf_payload(body) else { return Page::from_json(body) };
+        let list = wire::PodList::decode(payload).map_err(|error| error.to_string())?;
+        Ok(Page { metadata: list.metadata, items: list.items.into_iter().map(Self::from).collect() })
+    }
+}

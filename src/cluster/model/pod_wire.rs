@@ -1,0 +1,165 @@
+//! A pod as the API server sends it, in JSON (watches) or protobuf (lists, which it encodes three
+//! times as fast). The tags are those of k8s.io/api/core/v1/generated.proto, which never change.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Condition, Owner, PageMeta, Stamp};
+use crate::cluster::Requirement;
+
+/// Declares messages that both decoders fill, and that tolerate any missing field.
+macro_rules! messages {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Deserialize, Message)]
+        #[serde(default, rename_all = "camelCase")]
+        $item
+    )*};
+}
+
+messages! {
+    pub struct PodList {
+        #[prost(message, required, tag = "1")] pub metadata: PageMeta,
+        #[prost(message, repeated, tag = "2")] pub items: Vec<Pod>,
+    }
+
+    pub struct Pod {
+        #[prost(message, required, tag = "1")] pub metadata: Metadata,
+        #[prost(message, required, tag = "2")] pub spec: Spec,
+        #[prost(message, required, tag = "3")] pub status: Status,
+    }
+
+    pub struct Metadata {
+        #[prost(string, tag = "1")] pub name: String,
+        #[prost(string, tag = "3")] pub namespace: String,
+        #[prost(string, tag = "5")] pub uid: String,
+        #[prost(message, optional, tag = "9")] pub deletion_timestamp: Option<Stamp>,
+        #[prost(btree_map = "string, string", tag = "11")] pub labels: BTreeMap<String, String>,
+        #[prost(btree_map = "string, string", tag = "12")] pub annotations: BTreeMap<String, String>,
+        #[prost(message, repeated, tag = "13")] pub owner_references: Vec<Owner>,
+        #[prost(string, repeated, tag = "14")] pub finalizers: Vec<String>,
+    }
+
+    pub struct Spec {
+        #[prost(message, repeated, tag = "1")] pub volumes: Vec<Volume>,
+        #[prost(message, repeated, tag = "2")] pub containers: Vec<ContainerSpec>,
+        #[prost(btree_map = "string, string", tag = "7")] pub node_selector: BTreeMap<String, String>,
+        #[prost(string, tag = "10")] pub node_name: String,
+        #[prost(message, required, tag = "18")] pub affinity: Affinity,
+        #[prost(message, repeated, tag = "20")] pub init_containers: Vec<ContainerSpec>,
+        #[prost(message, repeated, tag = "22")] pub tolerations: Vec<Toleration>,
+        #[prost(message, repeated, tag = "38")] pub scheduling_gates: Vec<Present>,
+    }
+
+    pub struct Present {}
+
+    pub struct Volume {
+        #[prost(string, tag = "1")] pub name: String,
+        #[prost(message, required, tag = "2")] #[serde(flatten)] pub source: VolumeSource,
+    }
+
+    pub struct VolumeSource {
+        #[prost(message, optional, tag = "2")] pub empty_dir: Option<Present>,
+        #[prost(message, optional, tag = "10")] pub persistent_volume_claim: Option<ClaimSource>,
+        #[prost(message, optional, tag = "29")] pub ephemeral: Option<Present>,
+    }
+
+    pub struct ClaimSource {
+        #[prost(string, tag = "1")] pub claim_name: String,
+    }
+
+    pub struct ContainerSpec {
+        #[prost(message, required, tag = "8")] pub resources: Resources,
+        #[prost(message, optional, tag = "11")] pub readiness_probe: Option<Probe>,
+    }
+
+    pub struct Resources {
+        #[prost(btree_map = "string, message", tag = "2")] pub requests: BTreeMap<String, Quantity>,
+    }
+
+    pub struct Probe {
+        #[prost(uint32, tag = "4")] pub period_seconds: u32,
+    }
+
+    pub struct Affinity {
+        #[prost(message, required, tag = "1")] pub node_affinity: NodeAffinity,
+    }
+
+    pub struct NodeAffinity {
+        #[prost(message, required, tag = "1")] pub required_during_scheduling_ignored_during_execution: NodeSelector,
+    }
+
+    pub struct NodeSelector {
+        #[prost(message, repeated, tag = "1")] pub node_selector_terms: Vec<NodeTerm>,
+    }
+
+    pub struct NodeTerm {
+        #[prost(message, repeated, tag = "1")] pub match_expressions: Vec<Requirement>,
+        #[prost(message, repeated, tag = "2")] pub match_fields: Vec<Requirement>,
+    }
+
+    pub struct Toleration {
+        #[prost(string, tag = "1")] pub key: String,
+        #[prost(string, tag = "2")] pub operator: String,
+        #[prost(string, tag = "3")] pub value: String,
+        #[prost(string, tag = "4")] pub effect: String,
+    }
+
+    pub struct Status {
+        #[prost(string, tag = "1")] pub phase: String,
+        #[prost(message, repeated, tag = "2")] pub conditions: Vec<Condition>,
+        #[prost(string, tag = "3")] pub message: String,
+        #[prost(string, tag = "4")] pub reason: String,
+        #[prost(message, repeated, tag = "8")] pub container_statuses: Vec<Container>,
+        #[prost(message, repeated, tag = "10")] pub init_container_statuses: Vec<Container>,
+    }
+
+    #[derive(Serialize)]
+    pub struct Container {
+        #[prost(string, tag = "1")] pub name: String,
+        #[prost(message, required, tag = "2")] pub state: State,
+        #[prost(message, required, tag = "3")] pub last_state: State,
+        #[prost(bool, tag = "4")] pub ready: bool,
+        #[prost(int32, tag = "5")] pub restart_count: i32,
+    }
+
+    #[derive(Serialize)]
+    pub struct State {
+        #[prost(message, optional, boxed, tag = "1")] pub waiting: Option<Box<Waiting>>,
+        #[prost(message, optional, tag = "2")] pub running: Option<Running>,
+        #[prost(message, optional, boxed, tag = "3")] pub terminated: Option<Box<Terminated>>,
+    }
+
+    #[derive(Serialize)]
+    pub struct Waiting {
+        #[prost(string, tag = "1")] pub reason: String,
+        #[prost(string, tag = "2")] pub message: String,
+    }
+
+    #[derive(Serialize)]
+    pub struct Running {
+        #[prost(message, optional, tag = "1")] pub started_at: Option<Stamp>,
+    }
+
+    #[derive(Serialize)]
+    pub struct Terminated {
+        #[prost(int32, tag = "1")] pub exit_code: i32,
+        #[prost(string, tag = "3")] pub reason: String,
+        #[prost(string, tag = "4")] pub message: String,
+        #[prost(message, optional, tag = "6")] pub finished_at: Option<Stamp>,
+    }
+}
+
+/// A bare string in JSON, and a message around one in protobuf.
+#[derive(Clone, Message, PartialEq)]
+pub struct Quantity {
+    #[prost(string, tag = "1")]
+    pub text: String,
+}
+
+impl<'de> Deserialize<'de> for Quantity {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        String::deserialize(input).map(|text| Self { text })
+    }
+}

@@ -1,0 +1,232 @@
+//! One guarded list-and-watch. kube's own reopens with no backoff, misses an HTTP-level 410, and
+//! takes minutes to notice a dead connection.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, sleep_until};
+
+use super::api::{Need, retry_pause};
+use super::feed::Feed;
+use super::model::Resource;
+use super::{Api, ApiError, Path, Request};
+
+/// The server ends each watch after its period. One that outlives it by this much is dead.
+const OVERDUE: Duration = Duration::from_secs(3);
+/// A new watch gets its backlog at once, so it has caught up at its first pause.
+const PAUSE: Duration = Duration::from_millis(40);
+const LONGEST_BACKLOG: Duration = Duration::from_millis(200);
+const SHORT_LIVED: Duration = Duration::from_secs(2);
+
+pub struct Watch<T> {
+    store: Rc<RefCell<Store<T>>>,
+    feed: Rc<Feed>,
+    task: JoinHandle<()>,
+}
+
+struct Store<T> {
+    by_uid: HashMap<Box<str>, Rc<T>>,
+    /// Every version since the reader last asked, for those that must not miss a short relapse.
+    history: Option<Vec<Rc<T>>>,
+}
+
+impl<T: Resource> Watch<T> {
+    pub fn start(api: &Api, path: Path) -> Self {
+        Self::spawn(api, path, Need::Essential)
+    }
+
+    /// For what the module can do without. If it ends, `failure` says why and waits go on.
+    pub fn start_optional(api: &Api, path: Path) -> Self {
+        Self::spawn(api, path, Need::Optional)
+    }
+
+    fn spawn(api: &Api, path: Path, need: Need) -> Self {
+        let store = Rc::new(RefCell::new(Store { by_uid: HashMap::new(), history: None }));
+        let feed = Rc::new(Feed { optional: need == Need::Optional, ..Feed::default() });
+        api.feeds().add(&feed);
+        let follower = Follower { api: api.clone(), path, need, store: store.clone(), feed: feed.clone() };
+        let task = tokio::task::spawn_local(async move {
+            let Err(error) = follower.run().await;
+            follower.store.borrow_mut().by_uid.clear();
+            follower.feed.ended.replace(Some(error));
+            follower.api.feeds().changed.notify_one();
+        });
+        Self { store, feed, task }
+    }
+
+    pub fn all(&self) -> Vec<Rc<T>> {
+        self.store.borrow().by_uid.values().cloned().collect()
+    }
+
+    /// For a watch on one name.
+    pub fn single(&self) -> Option<Rc<T>> {
+        self.store.borrow().by_uid.values().next().cloned()
+    }
+
+    /// The versions that arrived since the last call. The first call starts the record.
+    pub fn take_history(&self) -> Vec<Rc<T>> {
+        self.store.borrow_mut().history.replace(Vec::new()).unwrap_or_default()
+    }
+
+    pub fn failure(&self) -> Option<ApiError> {
+        self.feed.ended.borrow().clone()
+    }
+}
+
+impl<T> Drop for Watch<T> {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+#[derive(Deserialize)]
+struct Change<'a> {
+    #[serde(rename = "type")]
+    action: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    metadata: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: String,
+}
+
+#[derive(PartialEq, Eq)]
+enum End {
+    /// A reader asked for proof that the watch is alive.
+    Reopen,
+    Closed,
+    /// Only a new list can tell what happened.
+    Lost,
+}
+
+struct Follower<T> {
+    api: Api,
+    path: Path,
+    need: Need,
+    store: Rc<RefCell<Store<T>>>,
+    feed: Rc<Feed>,
+}
+
+impl<T: Resource> Follower<T> {
+    async fn run(&self) -> Result<Infallible, ApiError> {
+        let mut short_lives = 0;
+        let mut version = self.list().await?;
+        loop {
+            let began = Instant::now();
+            let end = match self.open(&version).await? {
+                Some(body) => self.follow(body, &mut version).await,
+                None => End::Lost,
+            };
+            if end == End::Reopen {
+                continue;
+            }
+            if began.elapsed() < SHORT_LIVED {
+                sleep(retry_pause(short_lives)).await;
+                short_lives += 1;
+            } else {
+                short_lives = 0;
+            }
+            // Where watches never last, slow polling is all that is left.
+            if end == End::Lost || short_lives > 1 {
+                version = self.list().await?;
+            }
+        }
+    }
+
+    async fn list(&self) -> Result<String, ApiError> {
+        let (objects, version) = self.api.list_as::<T>(&self.path, self.need).await?;
+        self.store.borrow_mut().by_uid = objects.into_iter().map(|object| (object.uid().into(), object)).collect();
+        self.mark_caught_up();
+        Ok(version)
+    }
+
+    fn mark_caught_up(&self) {
+        self.feed.caught_up.set(Some(Instant::now()));
+        self.api.feeds().changed.notify_one();
+    }
+
+    /// None when the version has expired, or the watch keeps failing.
+    async fn open(&self, version: &str) -> Result<Option<Body>, ApiError> {
+        let path = (self.path.clone())
+            .with("watch", "true")
+            .with("allowWatchBookmarks", "true")
+            .with("resourceVersion", version)
+            .with("timeoutSeconds", &T::WATCH_PERIOD.as_secs().to_string());
+        let request = Request::get(path);
+        let mut retries = self.api.retries();
+        for failures in 0.. {
+            match self.api.open(&request, 0).await {
+                Ok(body) => return Ok(Some(body)),
+                Err(error) if error.code() == Some(410) || (failures >= 2 && self.api.may_pass(&error)) => break,
+                Err(error) => retries.pause_after(error, self.need).await?,
+            }
+        }
+        Ok(None)
+    }
+
+    async fn follow(&self, mut body: Body, version: &mut String) -> End {
+        let opened = tokio::time::Instant::now();
+        let mut backlog_ends = Some(opened + PAUSE);
+        let mut unread = Vec::new();
+        loop {
+            let frame = tokio::select! {
+                biased;
+                () = self.feed.reopen.notified(), if backlog_ends.is_none() => return End::Reopen,
+                frame = body.frame() => frame,
+                () = sleep_until(backlog_ends.unwrap_or(opened)), if backlog_ends.is_some() => {
+                    backlog_ends = None;
+                    self.mark_caught_up();
+                    continue;
+                }
+                () = sleep_until(opened + T::WATCH_PERIOD + OVERDUE) => return End::Lost,
+            };
+            let Some(Ok(frame)) = frame else { return End::Closed };
+            unread.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            let complete = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+            for line in unread[..complete].split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+                match self.apply(line) {
+                    Some(newer) => *version = newer,
+                    None => return End::Lost,
+                }
+            }
+            unread.drain(..complete);
+            backlog_ends = backlog_ends.map(|_| (tokio::time::Instant::now() + PAUSE).min(opened + LONGEST_BACKLOG));
+        }
+    }
+
+    /// The change's resource version. None for an error in the stream, such as an expired version.
+    fn apply(&self, line: &[u8]) -> Option<String> {
+        let change: Change<'_> = serde_json::from_slice(line).ok()?;
+        let versioned: Versioned = serde_json::from_str(change.object.get()).ok()?;
+        if change.action != "BOOKMARK" {
+            let object: Rc<T> = serde_json::from_str(change.object.get()).ok()?;
+            let mut store = self.store.borrow_mut();
+            match change.action {
+                "ADDED" | "MODIFIED" => {
+                    store.history.iter_mut().for_each(|history| history.push(object.clone()));
+                    store.by_uid.insert(object.uid().into(), object)
+                }
+                "DELETED" => store.by_uid.remove(object.uid()),
+                _ => return None,
+            };
+            self.api.feeds().changed.notify_one();
+        }
+        Some(versioned.metadata.resource_version)
+    }
+}

@@ -1,0 +1,178 @@
+//! One pod on its way out, and the words for why it is still here.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::evict::Refusal;
+use super::rules::overlap;
+use crate::cluster::model::{Budget, Node, Pod, Stamp};
+use crate::health::why_not_ready;
+use crate::report::{Blocker, Obstacle};
+use crate::text;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Evict,
+    Finish,
+    /// Its Deployment is yet to be asked for a new pod.
+    Surge,
+    Surging,
+}
+
+pub struct Leaving {
+    pub pod: Rc<Pod>,
+    pub way: Way,
+    pub wave: usize,
+    /// The budgets that cover it now.
+    pub budgets: Vec<Rc<Budget>>,
+    pub tries: u32,
+    /// When it was last asked, and whether the answer is still due.
+    pub asked: Option<Instant>,
+    pub in_flight: bool,
+    pub due: Instant,
+    /// What its last try depended on. When that changes, it is tried again at once.
+    pub tried_under: Circumstances,
+    pub accepted: bool,
+    pub refusal: Option<Refusal>,
+}
+
+#[derive(Default, PartialEq, Eq)]
+pub struct Circumstances {
+    /// UID and generation.
+    budgets: Vec<(String, i64)>,
+    ready: bool,
+}
+
+impl Leaving {
+    pub fn new(pod: Rc<Pod>, way: Way, wave: usize, now: Instant) -> Self {
+        let tried_under = Circumstances::default();
+        Self {
+            pod,
+            way,
+            wave,
+            budgets: Vec::new(),
+            tries: 0,
+            asked: None,
+            in_flight: false,
+            due: now,
+            tried_under,
+            accepted: false,
+            refusal: None,
+        }
+    }
+
+    pub fn circumstances(&self) -> Circumstances {
+        let settled = self
+            .budgets
+            .iter()
+            .map(|budget| (budget.metadata.uid.clone(), if budget.lags() { 0 } else { budget.metadata.generation }));
+        Circumstances { budgets: settled.collect(), ready: self.pod.ready }
+    }
+
+    /// Whether it still has to be asked. A pod that someone else has deleted only has to be waited for.
+    pub fn needs_eviction(&self) -> bool {
+        self.way == Way::Evict && !self.accepted && !(self.tries > 0 && self.pod.is_terminating())
+    }
+
+    pub fn held_by_budget(&self) -> bool {
+        matches!(self.refusal, Some(Refusal::Budget(_)))
+    }
+
+    /// `current_wave` is the earliest one that still has pods.
+    pub fn blocker(&self, node: &Node, current_wave: usize, now: Stamp) -> Blocker {
+        let pod = &self.pod;
+        let blocker = |reason, detail: String, hint| Blocker::pod(pod, reason, detail, hint);
+        if pod.is_terminating() || self.accepted {
+            return self.slow_to_stop(node, now);
+        }
+        match (self.way, &self.refusal) {
+            _ if self.wave > current_wave => blocker(
+                Obstacle::EarlierWave,
+                "it waits for the pods of an earlier wave".into(),
+                "Clear what holds those.",
+            ),
+            (Way::Finish, _) => {
+                let trouble =
+                    (!pod.ready).then(|| why_not_ready(pod)).map(|cause| text::chain(&[&cause.reason, &cause.detail]));
+                let detail = text::chain(&["it is left to finish, and has not", &trouble.unwrap_or_default()]);
+                blocker(
+                    Obstacle::StillRunning,
+                    detail,
+                    "Raise timeout, or take it out of let_finish and let_finish_jobs.",
+                )
+            }
+            (Way::Surge | Way::Surging, _) => {
+                let detail = format!(
+                    "its replacement from Deployment {} is not Ready yet",
+                    pod.deployment().unwrap_or_default()
+                );
+                blocker(Obstacle::SurgePending, detail, "Make room for a second pod, or turn surge off.")
+            }
+            (_, Some(Refusal::Budget(words))) => self.held(words),
+            (_, Some(Refusal::OverlappingBudgets)) => overlap(pod, &self.budgets),
+            (_, Some(Refusal::Denied(words))) => blocker(
+                Obstacle::AdmissionDenied,
+                words.clone(),
+                "Its operator may still be moving it: raise timeout, or do as the webhook says.",
+            ),
+            (_, Some(Refusal::NamespaceTerminating)) => blocker(
+                Obstacle::NamespaceTerminating,
+                "its namespace is being deleted, and will take the pod with it".into(),
+                "See what holds the namespace.",
+            ),
+            (_, Some(Refusal::Failed(error))) => {
+                blocker(Obstacle::EvictionFailed, error.to_string(), "Check the API server and its webhooks.")
+            }
+            _ => blocker(
+                Obstacle::EvictionFailed,
+                "its eviction has not been answered yet".into(),
+                "Raise timeout, or check the API server and its webhooks.",
+            ),
+        }
+    }
+
+    fn held(&self, servers_words: &str) -> Blocker {
+        let budget = self.budgets.first();
+        let detail = match budget {
+            Some(budget) if budget.lags() => {
+                format!("budget {} has not been processed by the disruption controller", budget.id())
+            }
+            Some(budget) => format!(
+                "budget {} allows {} ({})",
+                budget.id(),
+                text::count(budget.room() as usize, "disruption"),
+                budget.numbers()
+            ),
+            None => servers_words.into(),
+        };
+        let hint = match budget {
+            Some(budget) if budget.status.desired_healthy >= budget.status.expected_pods => {
+                "It never has room: add a replica, relax the budget, set surge: true for a Deployment's only replica, or accept the outage with disable_eviction: true."
+            }
+            _ => "Wait longer, relax the budget, or accept the outage with disable_eviction: true.",
+        };
+        Blocker { budget: budget.cloned(), ..Blocker::pod(&self.pod, Obstacle::PodDisruptionBudget, detail, hint) }
+    }
+
+    fn slow_to_stop(&self, node: &Node, now: Stamp) -> Blocker {
+        let pod = &self.pod;
+        let overdue = pod.deletion_due.is_some_and(|due| now > due);
+        let (reason, detail, hint) = if !pod.finalizers.is_empty() {
+            let detail = format!("it is terminating, held by the finalizer {}", text::few(&pod.finalizers, 3));
+            (Obstacle::Finalizer, detail, "Fix the controller that owns the finalizer; noderoll never strips one.")
+        } else if overdue || !node.is_ready() {
+            let sign = if node.is_ready() {
+                "its grace period is over, so the kubelet is down or stuck".into()
+            } else {
+                node.why_not_ready()
+            };
+            let detail = format!("it is terminating, and the kubelet of {} has not removed it ({sign})", node.name);
+            (Obstacle::KubeletDown, detail, "Bring the kubelet back, or set skip_wait_for_delete_timeout.")
+        } else {
+            let detail =
+                "it is terminating, within its grace period, and the kubelet has not reported it stopped".into();
+            (Obstacle::Terminating, detail, "Raise timeout or lower grace_period, and check that the kubelet runs.")
+        };
+        Blocker::pod(pod, reason, detail, hint)
+    }
+}

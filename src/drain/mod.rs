@@ -1,0 +1,40 @@
+//! Emptying a node: which pods go, how fast they are asked to, and what stands in the way.
+
+mod diagnose;
+mod evict;
+mod leaving;
+mod pace;
+mod rules;
+mod run;
+mod surge;
+mod survey;
+mod volumes;
+
+use std::time::Duration;
+
+pub use self::diagnose::trace_causes;
+pub use self::rules::{Fate, Rules, reason_not_to_drain};
+pub use self::run::Drain;
+pub use self::surge::{Surge, assess as assess_surge};
+pub use self::survey::Survey;
+pub use self::volumes::wait_for_detach;
+use crate::cluster::Selector;
+
+#[derive(Clone, Default)]
+pub struct DrainOptions {
+    pub force: bool,
+    pub delete_emptydir_data: bool,
+    pub disable_eviction: bool,
+    pub ignore_daemonsets: bool,
+    /// None leaves each pod its own.
+    pub grace_period: Option<Duration>,
+    pub pod_selector: Selector,
+    pub skip_overdue: Option<Duration>,
+    /// kubectl's `--timeout`, which limits the drain alone.
+    pub time_limit: Option<Duration>,
+    pub surge: bool,
+    pub later_waves: Vec<Selector>,
+    pub let_finish: Vec<Selector>,
+    pub let_finish_jobs: Vec<String>,
+    pub wait_for_volume_detach: bool,
+}

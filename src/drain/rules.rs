@@ -1,0 +1,155 @@
+//! Which pods go. Apart from `let_finish` and overlapping budgets, these are kubectl's rules.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::DrainOptions;
+use crate::cluster::model::{Budget, Node, Phase, Pod, Stamp};
+use crate::report::{Blocker, Obstacle};
+use crate::text;
+
+#[derive(Debug)]
+pub enum Fate {
+    Evict,
+    /// Waited for, and never evicted.
+    Finish,
+    Stay(&'static str),
+    Blocked(Vec<Blocker>),
+}
+
+pub struct Rules<'a> {
+    pub options: &'a DrainOptions,
+    /// Whether each DaemonSet exists, by namespace and name. One that is not listed is taken to.
+    pub daemon_sets: &'a BTreeMap<(String, String), bool>,
+    pub budgets: &'a [Rc<Budget>],
+    pub now: Stamp,
+}
+
+impl Rules<'_> {
+    pub fn fate(&self, pod: &Rc<Pod>) -> Fate {
+        if let Some(reason) = self.reason_to_stay(pod) {
+            return Fate::Stay(reason);
+        }
+        if self.options.lets_finish(pod) {
+            return if pod.is_finished() { Fate::Stay("Finished") } else { Fate::Finish };
+        }
+        if pod.is_finished() {
+            return Fate::Evict;
+        }
+        let objections = [Self::daemon_set, Self::unmanaged, Self::empty_dir, Self::overlapping_budgets];
+        let blockers: Vec<_> = objections.iter().filter_map(|objection| objection(self, pod)).collect();
+        if blockers.is_empty() { Fate::Evict } else { Fate::Blocked(blockers) }
+    }
+
+    fn reason_to_stay(&self, pod: &Pod) -> Option<&'static str> {
+        let overdue =
+            self.options.skip_overdue.zip(pod.deletion_due).is_some_and(|(limit, due)| self.now.since(due) > limit);
+        if !self.options.pod_selector.matches(&pod.labels) {
+            Some("NotSelected")
+        } else if overdue {
+            Some("DeletionOverdue")
+        } else if pod.mirror {
+            Some("StaticPod")
+        } else if !pod.is_finished() && self.options.ignore_daemonsets && self.daemon_set_exists(pod) == Some(true) {
+            Some("DaemonSet")
+        } else {
+            None
+        }
+    }
+
+    fn daemon_set_exists(&self, pod: &Pod) -> Option<bool> {
+        let key = (pod.namespace.to_string(), pod.owned_by("DaemonSet")?.to_owned());
+        Some(self.daemon_sets.get(&key).copied().unwrap_or(true))
+    }
+
+    fn daemon_set(&self, pod: &Rc<Pod>) -> Option<Blocker> {
+        let hint = "Set ignore_daemonsets: true to leave it.";
+        self.daemon_set_exists(pod)?
+            .then(|| Blocker::pod(pod, Obstacle::DaemonSetPod, "a DaemonSet would start it here again", hint))
+    }
+
+    fn unmanaged(&self, pod: &Rc<Pod>) -> Option<Blocker> {
+        let detail = match (&pod.controller, self.daemon_set_exists(pod)) {
+            _ if self.options.force => return None,
+            (None, _) => "no controller would replace it",
+            (_, Some(false)) => "its DaemonSet is gone, so nothing would replace it",
+            _ => return None,
+        };
+        Some(Blocker::pod(pod, Obstacle::UnmanagedPod, detail, "Delete it, or set force: true."))
+    }
+
+    fn empty_dir(&self, pod: &Rc<Pod>) -> Option<Blocker> {
+        let at_risk = !pod.empty_dirs.is_empty()
+            && !self.options.delete_emptydir_data
+            && self.daemon_set_exists(pod) != Some(true);
+        at_risk.then(|| {
+            let detail = format!("the data in its emptyDir ({}) would be lost", text::few(&pod.empty_dirs, 3));
+            Blocker::pod(pod, Obstacle::EmptyDirData, detail, "Set delete_emptydir_data: true to accept that.")
+        })
+    }
+
+    fn overlapping_budgets(&self, pod: &Rc<Pod>) -> Option<Blocker> {
+        let budgets = self.budgets_of(pod);
+        (budgets.len() > 1).then(|| overlap(pod, &budgets))
+    }
+
+    /// The budgets that the server would consult. It consults none for a pod that is not running.
+    pub fn budgets_of(&self, pod: &Pod) -> Vec<Rc<Budget>> {
+        let exempt =
+            self.options.disable_eviction || pod.phase == Phase::Pending || pod.is_finished() || pod.is_terminating();
+        self.budgets.iter().filter(|budget| !exempt && budget.covers(pod)).cloned().collect()
+    }
+}
+
+pub fn overlap(pod: &Rc<Pod>, budgets: &[Rc<Budget>]) -> Blocker {
+    let mut names: Vec<_> = budgets.iter().map(|budget| budget.id()).collect();
+    names.sort();
+    let named = if names.len() > 1 { format!(" ({})", text::few(&names, 5)) } else { String::new() };
+    let detail = format!("more than one budget covers it{named}, and Kubernetes never evicts such a pod");
+    Blocker::pod(pod, Obstacle::MultipleBudgets, detail, "Delete a budget, or narrow its selector.")
+}
+
+impl DrainOptions {
+    fn lets_finish(&self, pod: &Pod) -> bool {
+        let named = |job: &str| {
+            self.let_finish_jobs
+                .iter()
+                .any(|pattern| pattern.strip_suffix('*').map_or(job == pattern, |start| job.starts_with(start)))
+        };
+        pod.owned_by("Job").is_some_and(named) || self.let_finish.iter().any(|selector| selector.matches(&pod.labels))
+    }
+
+    /// 0 for the pods that leave first.
+    pub fn wave_of(&self, pod: &Pod) -> usize {
+        self.later_waves.iter().rposition(|selector| selector.matches(&pod.labels)).map_or(0, |index| index + 1)
+    }
+
+    /// Whether the drain would take the pod, leaving aside what might block it.
+    pub fn moves(&self, pod: &Pod) -> bool {
+        self.pod_selector.matches(&pod.labels)
+            && !pod.mirror
+            && pod.owned_by("DaemonSet").is_none()
+            && !self.lets_finish(pod)
+    }
+}
+
+/// Why `drain: auto` only cordons `target`. The nodes in `going` are cordoned with it.
+pub fn reason_not_to_drain(target: &Node, pods: &[&Pod], nodes: &[Rc<Node>], going: &[String]) -> Option<&'static str> {
+    let takes_pods = |other: &&Rc<Node>| {
+        let open = other.name != target.name && !going.contains(&other.name) && other.is_ready() && !other.cordoned;
+        // Kubernetes' own taints follow a cordon or a recovery a moment late.
+        let mut taints = other.taints.iter().filter(|taint| {
+            taint.key != "node.kubernetes.io/not-ready" && taint.key != "node.kubernetes.io/unreachable"
+        });
+        open && taints.all(|taint| {
+            target.taints.contains(taint) || pods.iter().all(|pod| pod.is_finished() || pod.tolerates(taint))
+        })
+    };
+    if !target.is_ready() {
+        Some("it is not Ready, so its pods could not stop")
+    } else if !nodes.iter().any(|other| takes_pods(&other)) {
+        Some("no other node can take its pods")
+    } else {
+        None
+    }
+}

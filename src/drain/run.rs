@@ -1,0 +1,348 @@
+//! The drain of one node: follows its pods, and asks each to leave when the pace allows.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+use std::time::Instant;
+
+use futures::StreamExt;
+use futures::future::{LocalBoxFuture, join_all};
+use futures::stream::FuturesUnordered;
+
+use super::evict::{self, Refusal};
+use super::leaving::{Leaving, Way};
+use super::pace::{self, Pace};
+use super::{DrainOptions, Fate, Survey, surge};
+use crate::cluster::model::{Node, Pod};
+use crate::cluster::{Api, ApiError, Path, Watch};
+use crate::failure::{Code, Failure, Outcome};
+use crate::report::{Blocker, Call, Ignored, Obstacle};
+use crate::text;
+
+/// How often the pods of one controller may come back to the node, beyond one for each that it had.
+const MOST_RETURNS: usize = 3;
+
+struct Answer {
+    pod: Rc<Pod>,
+    sent: Instant,
+    result: Result<(), ApiError>,
+}
+
+pub struct Drain<'a> {
+    call: &'a Call,
+    api: &'a Api,
+    options: &'a DrainOptions,
+    name: &'a str,
+    pods: Watch<Pod>,
+    node: Watch<Node>,
+    survey: Survey<'a>,
+    leaving: BTreeMap<Box<str>, Leaving>,
+    /// Every pod that was to leave, by `namespace/name`.
+    taken: HashMap<String, Rc<Pod>>,
+    /// The UIDs of the pods that were there when the cordon was confirmed.
+    first: Option<BTreeSet<Box<str>>>,
+    pace: Pace,
+}
+
+impl<'a> Drain<'a> {
+    /// Fails on every blocker that can be known beforehand. It changes nothing.
+    pub async fn examine(call: &'a Call, api: &'a Api, options: &'a DrainOptions, name: &'a str) -> Outcome<Self> {
+        let mut drain = Self {
+            call,
+            api,
+            options,
+            name,
+            pods: Watch::start(api, Path::pods("").where_fields(&[("spec.nodeName", name)])),
+            node: Watch::start(api, Path::nodes().only(name)),
+            survey: Survey::start(api, options),
+            leaving: BTreeMap::new(),
+            taken: HashMap::new(),
+            first: None,
+            pace: Pace::default(),
+        };
+        api.loaded().await?;
+        drain.examine_again().await?;
+        Ok(drain)
+    }
+
+    pub async fn examine_again(&mut self) -> Outcome<()> {
+        let pods = self.pods.all();
+        let rules = self.survey.rules(self.call, &pods).await?;
+        let blocked = pods
+            .iter()
+            .filter_map(|pod| if let Fate::Blocked(blockers) = rules.fate(pod) { Some(blockers) } else { None });
+        let blockers: Vec<_> = blocked.flatten().collect();
+        if blockers.is_empty() {
+            return Ok(());
+        }
+        self.call.report().blockers = blockers;
+        Err(self.blocked())
+    }
+
+    fn blocked(&self) -> Failure {
+        Code::Blocked.because(format!("{} cannot be drained.", self.name))
+    }
+
+    /// Namespace and name of the volume claims of every pod that was to leave.
+    pub fn volume_claims(&self) -> impl Iterator<Item = (String, String)> {
+        self.taken
+            .values()
+            .flat_map(|pod| pod.volume_claims.iter().map(|claim| (pod.namespace.to_string(), claim.clone())))
+    }
+
+    /// The node must be cordoned.
+    pub async fn run(&mut self) -> Outcome<()> {
+        if self.call.check_mode {
+            return self.rehearse().await;
+        }
+        let Some(limit) = self.options.time_limit else { return self.empty().await };
+        tokio::time::timeout(limit, self.empty()).await.unwrap_or_else(|_| {
+            Err(Code::Blocked.because(format!(
+                "The drain of {} took longer than its --timeout of {} s.",
+                self.name,
+                text::seconds(limit)
+            )))
+        })
+    }
+
+    async fn empty(&mut self) -> Outcome<()> {
+        let mut answers = FuturesUnordered::<LocalBoxFuture<'_, Answer>>::new();
+        let (mut recoveries, mut confirming, mut seen_cordoned) = (self.api.recoveries(), false, false);
+        loop {
+            self.api.loaded().await?;
+            let node = self.node()?;
+            if seen_cordoned && !node.cordoned {
+                return Err(
+                    Code::Blocked.because(format!("Someone lifted the cordon of {} during its drain.", self.name))
+                );
+            }
+            seen_cordoned = node.cordoned;
+            let lasting = self.follow_pods().await?;
+            self.start_surges().await?;
+            let now = Instant::now();
+            if std::mem::replace(&mut recoveries, self.api.recoveries()) != recoveries {
+                let failed = self
+                    .leaving
+                    .values_mut()
+                    .filter(|leaving| matches!(leaving.refusal, Some(Refusal::Failed(ApiError::NoAnswer(_)))));
+                failed.for_each(|leaving| leaving.due = now);
+            }
+            answers.extend(self.ask(now));
+
+            // What only a person can clear ends the drain, once every other pod has had its try.
+            let hopeless = !lasting.is_empty()
+                || self.leaving.values().any(|leaving| matches!(leaving.refusal, Some(Refusal::OverlappingBudgets)));
+            self.publish(&node, lasting);
+            if hopeless && self.leaving.values().all(|leaving| !leaving.in_flight || leaving.tries > 1) {
+                return Err(self.blocked());
+            }
+            if self.leaving.is_empty() && answers.is_empty() {
+                if std::mem::replace(&mut confirming, true) && node.cordoned {
+                    return Ok(());
+                }
+                self.api.catch_up().await?;
+                if node.cordoned {
+                    continue;
+                }
+            }
+            confirming = false;
+            tokio::select! {
+                Some(answer) = answers.next() => self.hear(answer)?,
+                () = self.api.next_change(pace::TURN) => {}
+            }
+        }
+    }
+
+    fn node(&self) -> Outcome<Rc<Node>> {
+        self.node
+            .single()
+            .ok_or_else(|| Code::NoSuchNode.because(format!("The Node {} was deleted during its drain.", self.name)))
+    }
+
+    /// Brings `leaving` in line with the pods on the node. Returns the blockers that waiting will not clear.
+    async fn follow_pods(&mut self) -> Outcome<Vec<Blocker>> {
+        let pods = self.pods.all();
+        let rules = self.survey.rules(self.call, &pods).await?;
+        let first = self.first.get_or_insert_with(|| pods.iter().map(|pod| pod.uid.clone()).collect());
+        let mut known = std::mem::take(&mut self.leaving);
+        let (mut lasting, mut passed_over) = (Vec::new(), BTreeSet::new());
+        for pod in &pods {
+            let late = !first.contains(&pod.uid) && !known.contains_key(&pod.uid);
+            let fate = match rules.fate(pod) {
+                Fate::Stay(reason) => Fate::Stay(reason),
+                _ if late => late_fate(self.call, pod, &self.taken, first).unwrap_or_else(|| rules.fate(pod)),
+                fate => fate,
+            };
+            let way = match fate {
+                Fate::Evict if self.options.surge && !pod.is_terminating() && pod.deployment().is_some() => Way::Surge,
+                Fate::Evict => Way::Evict,
+                Fate::Finish => Way::Finish,
+                Fate::Stay(reason) => {
+                    known.remove(&pod.uid);
+                    passed_over.insert(Ignored::pod(pod, reason));
+                    continue;
+                }
+                Fate::Blocked(blockers) => {
+                    known.remove(&pod.uid);
+                    lasting.extend(blockers);
+                    continue;
+                }
+            };
+            let mut leaving = known
+                .remove(&pod.uid)
+                .unwrap_or_else(|| Leaving::new(pod.clone(), way, self.options.wave_of(pod), Instant::now()));
+            (leaving.pod, leaving.budgets) = (pod.clone(), rules.budgets_of(pod));
+            self.taken.insert(pod.id(), pod.clone());
+            self.leaving.insert(pod.uid.clone(), leaving);
+        }
+        let mut report = self.call.report();
+        report.passed_over = passed_over;
+        // A webhook or a rollout moved these at our request, or the answer to their eviction was lost.
+        let moved = |gone: &&Leaving| {
+            gone.way == Way::Surging
+                || (gone.tries > 0 && !matches!(gone.refusal, Some(Refusal::Budget(_) | Refusal::Outdated)))
+        };
+        for gone in known.values().filter(moved) {
+            report.changed |= report.evicted.insert(gone.pod.id());
+        }
+        Ok(lasting)
+    }
+
+    fn current_wave(&self) -> usize {
+        self.leaving.values().map(|leaving| leaving.wave).min().unwrap_or(0)
+    }
+
+    async fn start_surges(&mut self) -> Outcome<()> {
+        let wave = if self.call.check_mode { usize::MAX } else { self.current_wave() };
+        let neighbours = self.pods.all();
+        for leaving in self.leaving.values_mut().filter(|leaving| leaving.way == Way::Surge && leaving.wave <= wave) {
+            let surging = surge::start(self.call, self.api, &leaving.pod, &neighbours).await?;
+            leaving.way = if surging { Way::Surging } else { Way::Evict };
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, now: Instant) -> Vec<LocalBoxFuture<'a, Answer>> {
+        let wave = self.current_wave();
+        let mut candidates: Vec<_> = self.leaving.values_mut().filter(|leaving| leaving.wave == wave).collect();
+        candidates.sort_by_key(|leaving| leaving.asked);
+        let mut asked = Vec::<LocalBoxFuture<'a, Answer>>::new();
+        for leaving in candidates {
+            if self.pace.take_turn(leaving, now) {
+                let (api, pod, slow) = (self.api, leaving.pod.clone(), leaving.tries - 1);
+                let request = evict::request(&pod, self.options, false);
+                asked.push(Box::pin(async move {
+                    Answer { pod, sent: now, result: api.send_once(&request, slow).await.map(drop) }
+                }));
+            }
+        }
+        asked
+    }
+
+    fn hear(&mut self, Answer { pod, sent, result }: Answer) -> Outcome<()> {
+        self.pace.end_turn(sent);
+        match &result {
+            Ok(()) => self.count_as_evicted(&pod),
+            Err(error) => self.fail_if_final(error)?,
+        }
+        if let Some(leaving) = self.leaving.get_mut(&pod.uid) {
+            leaving.in_flight = false;
+            match result {
+                Ok(()) => (leaving.accepted, leaving.refusal) = (true, None),
+                Err(error) => pace::refused(leaving, error, Instant::now()),
+            }
+        }
+        Ok(())
+    }
+
+    fn count_as_evicted(&self, pod: &Pod) {
+        let mut report = self.call.report();
+        report.evicted.insert(pod.id());
+        report.changed |= !pod.is_terminating() || self.options.grace_period.is_some();
+    }
+
+    fn fail_if_final(&self, error: &ApiError) -> Outcome<()> {
+        match Refusal::from(error.clone()) {
+            Refusal::Failed(error) if !self.api.may_pass(&error) => {
+                self.call.report().blockers.retain(|blocker| blocker.reason != Obstacle::EvictionFailed);
+                Err(error.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn publish(&self, node: &Node, mut blockers: Vec<Blocker>) {
+        let (wave, now) = (self.current_wave(), self.api.now().into());
+        blockers.extend(self.leaving.values().map(|leaving| leaving.blocker(node, wave, now)));
+        let telling = blockers.iter().filter(|blocker| {
+            !matches!(blocker.reason, Obstacle::Terminating | Obstacle::EvictionFailed | Obstacle::EarlierWave)
+        });
+        let why = match telling.min_by_key(|blocker| (blocker.reason, blocker.order())) {
+            Some(Blocker { budget: Some(budget), .. }) => format!(", budget {} allows {}", budget.id(), budget.room()),
+            Some(blocker) => format!(", {} is held ({:?})", blocker.id(), blocker.reason),
+            None => String::new(),
+        };
+        self.call.waiting(
+            Code::Blocked,
+            format!("draining: {} of {} left{why}", self.leaving.len(), text::count(self.taken.len(), "pod")),
+        );
+        self.call.report().blockers = blockers;
+    }
+
+    /// A dry run spends no budget, so it shows only what is blocked now.
+    async fn rehearse(&mut self) -> Outcome<()> {
+        let mut lasting = self.follow_pods().await?;
+        self.start_surges().await?;
+        let (api, options, node) = (self.api, self.options, self.node()?);
+        let asked = self.leaving.values().filter(|leaving| leaving.way == Way::Evict).map(async |leaving| {
+            let request = evict::request(&leaving.pod, options, true);
+            let result =
+                api.send_unless(&request, |error| !matches!(Refusal::from(error.clone()), Refusal::Failed(_))).await;
+            Answer { pod: leaving.pod.clone(), sent: Instant::now(), result: result.map(drop) }
+        });
+        for answer in join_all(asked).await {
+            self.hear(answer)?;
+        }
+        for leaving in self.leaving.values().filter(|leaving| leaving.way != Way::Finish) {
+            self.count_as_evicted(&leaving.pod);
+            let blocker = leaving.blocker(&node, usize::MAX, api.now().into());
+            match leaving.refusal {
+                Some(Refusal::OverlappingBudgets) => lasting.push(blocker),
+                Some(Refusal::Outdated) | None => {}
+                Some(_) => self.call.warn(format!(
+                    "{} could not be evicted now ({:?}): {}",
+                    blocker.id(),
+                    blocker.reason,
+                    text::sentence(&blocker.detail)
+                )),
+            }
+        }
+        let passes = lasting.is_empty();
+        self.call.report().blockers = lasting;
+        if passes { Ok(()) } else { Err(self.blocked()) }
+    }
+}
+
+/// The fate of a pod that came after the cordon, where it differs from any other's.
+fn late_fate(call: &Call, pod: &Rc<Pod>, taken: &HashMap<String, Rc<Pod>>, first: &BTreeSet<Box<str>>) -> Option<Fate> {
+    let stays = |reason, why: &str| {
+        call.warn(format!("{} came to {} after the cordon and stays there: {why}.", pod.id(), pod.node));
+        Some(Fate::Stay(reason))
+    };
+    if pod.tolerates_cordon() {
+        return stays("ToleratesCordon", "it tolerates the cordon, so it would only come back");
+    }
+    if taken.get(&pod.id()).is_some_and(|earlier| earlier.uid != pod.uid) {
+        return stays("Replacement", "it has replaced a pod of the same name");
+    }
+    let owner = &pod.controller.as_ref()?.uid;
+    let siblings =
+        taken.values().filter(|sibling| sibling.controller.as_ref().is_some_and(|other| other.uid == *owner));
+    let (original, late): (Vec<_>, Vec<_>) = siblings.partition(|sibling| first.contains(&sibling.uid));
+    (late.len() >= original.len() + MOST_RETURNS).then(|| {
+        let (detail, hint) = (
+            "its controller keeps starting pods on this node, past the cordon",
+            "Take nodeName out of its template, or leave it out with pod_selector.",
+        );
+        Fate::Blocked(vec![Blocker::pod(pod, Obstacle::KeepsReturning, detail, hint)])
+    })
+}

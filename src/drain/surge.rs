@@ -1,0 +1,88 @@
+//! Moves a Deployment's only replica with no gap, by restarting its rollout. The controller then
+//! starts the new pod and removes the old one by itself, so the replica count is never touched and
+//! a killed run leaves nothing to undo.
+
+use std::rc::Rc;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::cluster::model::{Pod, Workload, WorkloadKind};
+use crate::cluster::{Api, Path, Request};
+use crate::failure::Outcome;
+use crate::report::Call;
+
+/// On the pod template: the UID of the pod that the rollout replaces.
+const SURGE_MARK: &str = "noderoll/surge";
+
+pub enum Surge {
+    /// The pod is not the only, ready replica of a Deployment.
+    NoUse,
+    Unsafe(String),
+    Safe(Path),
+    UnderWay,
+}
+
+/// `neighbours` are the pods on the same node.
+pub async fn assess(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>]) -> Outcome<Surge> {
+    let Some(name) = pod.deployment().filter(|_| pod.is_serving()) else { return Ok(Surge::NoUse) };
+    let path = WorkloadKind::Deployment.path(&pod.namespace).join(name);
+    let deployment = api.get::<Value>(path.clone()).await?.unwrap_or_default();
+    let owns_only_this = |workload: Workload| workload.wanted() == 1 && workload.selects(&pod.labels);
+    if !serde::Deserialize::deserialize(&deployment).is_ok_and(owns_only_this) {
+        return Ok(Surge::NoUse);
+    }
+    let spec = &deployment["spec"];
+    if let Some(reason) = objection(spec, pod) {
+        return Ok(Surge::Unsafe(reason.into()));
+    }
+    for claim in &pod.volume_claims {
+        let volume = api
+            .get::<Value>(Path::of("v1", &pod.namespace, "persistentvolumeclaims").join(claim))
+            .await?
+            .unwrap_or_default();
+        let mut modes = volume["spec"]["accessModes"].as_array().into_iter().flatten();
+        let own = volume["metadata"]["ownerReferences"][0]["uid"] == *pod.uid;
+        if !own && !modes.any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany") {
+            return Ok(Surge::Unsafe(format!("its volume {claim} is ReadWriteOnce")));
+        }
+    }
+    let replaces = &spec["template"]["metadata"]["annotations"][SURGE_MARK];
+    Ok(if neighbours.iter().any(|neighbour| *replaces == *neighbour.uid) { Surge::UnderWay } else { Surge::Safe(path) })
+}
+
+fn objection(spec: &Value, pod: &Pod) -> Option<&'static str> {
+    let update = &spec["strategy"]["rollingUpdate"];
+    // Of one replica, a percentage under 100 rounds down to none.
+    let may_drop_it =
+        update["maxUnavailable"].as_u64().is_some_and(|count| count > 0) || update["maxUnavailable"] == "100%";
+    if spec["strategy"]["type"] == "Recreate" {
+        Some("its Deployment has the Recreate strategy")
+    } else if spec["paused"] == true {
+        Some("its Deployment's rollout is paused")
+    } else if may_drop_it || update["maxSurge"] == 0 || update["maxSurge"] == "0%" {
+        Some("its Deployment's rollingUpdate would stop the old pod first (it needs maxUnavailable: 0)")
+    } else if pod.tolerates_cordon() || spec["template"]["spec"]["nodeName"].is_string() {
+        Some("its replacement could land on the same node")
+    } else {
+        None
+    }
+}
+
+/// Whether a rollout now moves the pod. If not, it is to be evicted.
+pub async fn start(call: &Call, api: &Api, pod: &Pod, neighbours: &[Rc<Pod>]) -> Outcome<bool> {
+    match assess(api, pod, neighbours).await? {
+        Surge::NoUse => Ok(false),
+        Surge::UnderWay => Ok(true),
+        Surge::Unsafe(reason) => {
+            call.warn(format!("{} is evicted instead of surged: {reason}.", pod.id()));
+            Ok(false)
+        }
+        Surge::Safe(path) => {
+            let patch = json!({"spec": {"template": {"metadata": {"annotations": {SURGE_MARK: pod.uid}}}}});
+            api.send(&Request::write(Method::PATCH, path.dry_run(call.check_mode), patch)).await?;
+            call.mark_changed();
+            Ok(true)
+        }
+    }
+}

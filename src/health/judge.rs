@@ -1,0 +1,252 @@
+//! The verdict on the whole cluster, with what a roll may excuse.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::pod::{Memory, PodVerdict};
+use super::record::{Regain, ready_by_owner};
+use super::{Filter, OwnerKey, Record, Snapshot};
+use crate::cluster::model::{Node, Pod, Stamp, Workload};
+use crate::report::{Cause, Finding, Ignored};
+use crate::text;
+
+/// The default excuses nothing.
+#[derive(Default)]
+pub struct Leniency<'a> {
+    /// The nodes that are rightly out, with what ran on them where that is recorded.
+    pub out: BTreeMap<&'a str, Option<&'a Record>>,
+    /// Excuses pods that only a cordon keeps Pending.
+    pub cordons: bool,
+    /// The node that has just been restarted, for which nothing is excused.
+    pub returned: Option<&'a str>,
+    pub regains: &'a [Regain],
+    /// With `health_scope: affected`, the only owners that count.
+    pub affected: Option<BTreeSet<&'a OwnerKey>>,
+    pub tolerance: Tolerance<'a>,
+}
+
+#[derive(Default)]
+pub enum Tolerance<'a> {
+    #[default]
+    Nothing,
+    Everything,
+    NoWorseThan(&'a BTreeMap<String, u32>),
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    pub unhealthy: Vec<Finding>,
+    pub ignored: Vec<Ignored>,
+    /// How many pods each owner has unhealthy or missing, excused or not.
+    pub troubles: BTreeMap<String, u32>,
+    /// Whether the verdict rests on the scheduler's last word, which a lifted cordon outdates.
+    pub excused_a_cordon: bool,
+    /// Whether something that counts was unhealthy since the last verdict.
+    pub relapsed: bool,
+}
+
+pub fn judge(cluster: &Snapshot, filter: &Filter, leniency: &Leniency<'_>, memory: &mut Memory, now: Stamp) -> Verdict {
+    let mut court = Court {
+        cluster,
+        filter,
+        leniency,
+        verdict: Verdict::default(),
+        accused: Vec::new(),
+        allowances: BTreeMap::new(),
+        moving: BTreeMap::new(),
+    };
+    for regain in leniency.out.values().flatten().flat_map(|record| &record.owners) {
+        *court.moving.entry(regain.owner.clone()).or_default() += regain.moved;
+    }
+    court.allowances = court.moving.clone();
+    cluster.pods.iter().for_each(|pod| court.hear_pod(pod, memory.judge(pod, now)));
+    cluster.nodes.iter().for_each(|node| court.hear_node(node));
+    cluster.workloads.iter().for_each(|(owner, workload)| court.hear_workload(owner, workload));
+    let mut verdict = court.sentence();
+    court.hear_regains(&mut verdict);
+    verdict
+}
+
+struct Court<'a> {
+    cluster: &'a Snapshot,
+    filter: &'a Filter,
+    leniency: &'a Leniency<'a>,
+    verdict: Verdict,
+    /// What is wrong and has no excuse of its own, with its owner and how many pods it stands for.
+    accused: Vec<(OwnerKey, u32, Finding)>,
+    /// How many pods each owner may be short of, because they are excused.
+    allowances: BTreeMap<OwnerKey, u32>,
+    /// How many replacements for pods of nodes that are out may still be excused.
+    moving: BTreeMap<OwnerKey, u32>,
+}
+
+impl Court<'_> {
+    fn is_returned(&self, node: &str) -> bool {
+        self.leniency.returned == Some(node)
+    }
+
+    fn hear_pod(&mut self, pod: &Rc<Pod>, verdict: PodVerdict) {
+        let cause = match verdict {
+            PodVerdict::Fine => return,
+            PodVerdict::Ignored(reason) => {
+                if !pod.is_finished() && self.leniency.out.contains_key(&*pod.node) {
+                    self.allow(self.cluster.owner_of(pod));
+                }
+                return self.verdict.ignored.push(Ignored::pod(pod, reason));
+            }
+            PodVerdict::Unhealthy(cause) => cause,
+        };
+        let owner = self.cluster.owner_of(pod);
+        *self.verdict.troubles.entry(owner.to_string()).or_default() += 1;
+        let excuse = if !self.filter.admits(&pod.namespace, &pod.labels) {
+            "Excluded"
+        } else if self.leniency.out.contains_key(&*pod.node) {
+            "NodeOut"
+        } else if self.leniency.cordons && waits_for_a_cordon(pod, &self.cluster.nodes) {
+            self.verdict.excused_a_cordon = true;
+            "WaitsForCordon"
+        } else if !self.is_returned(&pod.node) && self.moving.get(&owner).is_some_and(|left| *left > 0) {
+            self.moving.entry(owner).and_modify(|left| *left -= 1);
+            return self.verdict.ignored.push(Ignored::pod(pod, "NodeOut"));
+        } else {
+            return self.accused.push((owner, 1, Finding::pod(pod, cause)));
+        };
+        if !pod.ready {
+            self.allow(owner);
+        }
+        self.verdict.ignored.push(Ignored::pod(pod, excuse));
+    }
+
+    fn allow(&mut self, owner: OwnerKey) {
+        *self.allowances.entry(owner).or_default() += 1;
+    }
+
+    fn hear_node(&mut self, node: &Node) {
+        if node.is_ready() {
+            return;
+        }
+        let finding = Finding::new("Node", "", &node.name, Cause::new("NotReady", node.why_not_ready()));
+        if self.leniency.out.contains_key(node.name.as_str()) {
+            return self.verdict.ignored.push(finding.ignored("NodeOut"));
+        }
+        let owner = OwnerKey::new("Node", "", &node.name);
+        self.verdict.troubles.insert(owner.to_string(), 1);
+        self.accused.push((owner, 1, finding));
+    }
+
+    fn hear_workload(&mut self, owner: &OwnerKey, workload: &Workload) {
+        let short = workload.wanted().saturating_sub(workload.ready());
+        if short == 0 {
+            return;
+        }
+        let troubles = self.verdict.troubles.entry(owner.to_string()).or_default();
+        *troubles = short.max(*troubles);
+        let numbers = format!("{} of {} pods are ready", workload.ready(), workload.wanted());
+        let cause = match workload.complaint() {
+            Some(complaint) => {
+                Cause::new(&complaint.reason, text::chain(&[&numbers, &text::quote(&complaint.message)]))
+            }
+            None => Cause::new("TooFewReady", numbers),
+        };
+        let finding = owner.finding(cause);
+        let unexcused = short.saturating_sub(self.allowance(owner));
+        if !self.admits(workload) {
+            self.verdict.ignored.push(finding.ignored("Excluded"));
+        } else if unexcused == 0 {
+            self.verdict.ignored.push(finding.ignored("PodsExcused"));
+        } else {
+            self.accused.push((owner.clone(), unexcused, finding));
+        }
+    }
+
+    fn admits(&self, workload: &Workload) -> bool {
+        [&workload.metadata.labels, workload.pod_labels()]
+            .iter()
+            .all(|labels| self.filter.admits(&workload.metadata.namespace, labels))
+    }
+
+    fn allowance(&self, owner: &OwnerKey) -> u32 {
+        // A node that is out may lack the DaemonSet's pod altogether.
+        let lacks_its_pod = |(node, record): &(&&str, &Option<&Record>)| {
+            let expected = match record {
+                Some(record) => record.residents.iter().any(|resident| resident.owner == *owner),
+                None => self.cluster.node(node).is_some_and(|node| !node.is_ready()),
+            };
+            expected
+                && !self.cluster.pods_on(node).any(|pod| !pod.is_finished() && self.cluster.owner_of(pod) == *owner)
+        };
+        let absent = if owner.kind == "DaemonSet" { self.leniency.out.iter().filter(lacks_its_pod).count() } else { 0 };
+        self.allowances.get(owner).copied().unwrap_or(0) + u32::try_from(absent).unwrap_or(u32::MAX)
+    }
+
+    /// Applies the scope and the tolerance to the accused.
+    fn sentence(&mut self) -> Verdict {
+        // A broken pod is also its workload's shortfall, so the larger of the two counts.
+        let mut counts = BTreeMap::<OwnerKey, (u32, u32)>::new();
+        for (owner, weight, finding) in &self.accused {
+            let (pods, short) = counts.entry(owner.clone()).or_default();
+            *(if finding.pod.is_some() { pods } else { short }) += weight;
+        }
+        let mut verdict = std::mem::take(&mut self.verdict);
+        for (owner, _, finding) in std::mem::take(&mut self.accused) {
+            let (pods, short) = counts[&owner];
+            let tolerated = match self.leniency.tolerance {
+                Tolerance::Nothing => false,
+                Tolerance::Everything => true,
+                Tolerance::NoWorseThan(before) => {
+                    before.get(&owner.to_string()).is_some_and(|before| pods.max(short) <= *before)
+                }
+            };
+            let in_scope =
+                owner.kind == "Node" || self.leniency.affected.as_ref().is_none_or(|owners| owners.contains(&owner));
+            match (in_scope, tolerated) {
+                _ if self.is_returned(&finding.node) => verdict.unhealthy.push(finding),
+                (false, _) => verdict.ignored.push(finding.ignored("NotAffected")),
+                (true, true) => verdict.ignored.push(finding.ignored("Tolerated")),
+                (true, false) => verdict.unhealthy.push(finding),
+            }
+        }
+        verdict
+    }
+
+    /// Counts the pods themselves: a workload's status lags, and an operator's has no common form.
+    fn hear_regains(&self, verdict: &mut Verdict) {
+        let regains = self.leniency.regains;
+        let ready =
+            ready_by_owner(self.cluster, regains.iter().map(|regain| regain.owner.namespace.as_str()).collect());
+        for Regain { owner, ready: before, .. } in regains {
+            let workload = self.cluster.workloads.get(owner);
+            let due = match workload {
+                Some(workload) if self.admits(workload) => workload.wanted().min(*before),
+                None if !owner.is_workload() && self.filter.admits_namespace(&owner.namespace) => *before,
+                _ => 0,
+            };
+            let has = ready.get(owner).copied().unwrap_or(0);
+            if has + self.allowance(owner) < due
+                && !verdict.unhealthy.iter().any(|finding| owner.is_subject_of(finding))
+            {
+                let detail = format!(
+                    "it had {} before the drain, and has {has} now",
+                    text::count(*before as usize, "ready pod")
+                );
+                verdict.unhealthy.push(owner.finding(Cause::new("NotReplaced", detail)));
+            }
+        }
+    }
+}
+
+/// The scheduler's message is its only word that a cordon was in the way, and it says so of any pod
+/// that fits nowhere. So the pod must also suit a cordoned node.
+fn waits_for_a_cordon(pod: &Pod, nodes: &[Rc<Node>]) -> bool {
+    let Some(placement) = &pod.placement else { return false };
+    let refused = pod
+        .unmet
+        .iter()
+        .any(|condition| condition.reason == "Unschedulable" && condition.message.contains("unschedulable"));
+    let would_take_it = |node: &Rc<Node>| {
+        // A node that is down is tainted for that alone.
+        let mut lasting = node.taints.iter().filter(|taint| !taint.key.starts_with("node.kubernetes.io/"));
+        node.cordoned && placement.suits(node) && lasting.all(|taint| pod.tolerates(taint))
+    };
+    refused && !pod.tolerates_cordon() && nodes.iter().any(would_take_it)
+}

@@ -1,0 +1,52 @@
+//! Is the cluster well? Pure verdicts on pods, workloads and nodes, and the watches that feed them.
+
+mod cause;
+mod events;
+mod gate;
+mod judge;
+mod monitor;
+mod owners;
+mod pod;
+mod record;
+mod snapshot;
+
+use std::time::Duration;
+
+pub use self::cause::why_not_ready;
+pub use self::events::attach_events;
+pub use self::gate::{Field, Gate, Test};
+pub use self::judge::{Leniency, Tolerance};
+pub use self::monitor::{Monitor, Streak};
+pub use self::owners::OwnerSizes;
+pub use self::record::Record;
+pub use self::snapshot::{OwnerKey, Snapshot};
+use crate::cluster::{Labels, Selector};
+
+#[derive(Clone, Default)]
+pub struct HealthOptions {
+    pub wait: bool,
+    pub stable_for: Duration,
+    pub filter: Filter,
+    pub affected_only: bool,
+    pub tolerate_existing: bool,
+    pub gates: Vec<Gate>,
+}
+
+/// Which pods and workloads the user wants judged.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub namespaces: Vec<String>,
+    pub excluded_namespaces: Vec<String>,
+    pub excluded: Option<Selector>,
+}
+
+impl Filter {
+    pub fn admits_namespace(&self, namespace: &str) -> bool {
+        let listed = |list: &[String]| list.iter().any(|name| name == namespace);
+        (self.namespaces.is_empty() || listed(&self.namespaces)) && !listed(&self.excluded_namespaces)
+    }
+
+    pub fn admits(&self, namespace: &str, labels: &Labels) -> bool {
+        self.admits_namespace(namespace) && !self.excluded.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+}

@@ -1,0 +1,159 @@
+//! The verdict on one pod, from its API fields and from what this wait has seen of it.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::cause::{waiting_in_error, why_not_ready, with_last_exit};
+use crate::cluster::model::{Container, Phase, Pod, Stamp, Terminated};
+use crate::report::Cause;
+
+/// A pod looks fine between two crashes, so a container that failed must run this long.
+const PROBATION: Duration = Duration::from_secs(30);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum PodVerdict {
+    Fine,
+    Ignored(&'static str),
+    Unhealthy(Cause),
+}
+
+#[derive(Default)]
+pub struct Memory {
+    first_job_pods: HashSet<Box<str>>,
+    /// By pod UID and container name.
+    suspects: HashMap<(Box<str>, String), Suspect>,
+}
+
+#[derive(Default)]
+struct Suspect {
+    /// The restart count of its current run, and when that run was first seen.
+    run: Option<(i32, Stamp)>,
+    /// The restart count of the run that passed its probation.
+    cleared: Option<i32>,
+}
+
+impl Memory {
+    pub fn beginning_with(pods: &[Rc<Pod>]) -> Self {
+        let of_jobs = pods.iter().filter(|pod| pod.owned_by("Job").is_some() && !pod.is_finished());
+        Self { first_job_pods: of_jobs.map(|pod| pod.uid.clone()).collect(), ..Self::default() }
+    }
+
+    pub fn judge(&mut self, pod: &Pod, now: Stamp) -> PodVerdict {
+        // A static pod's "controller" is its Node, which no workload stands for.
+        let controlled = pod.controller.is_some() && !pod.mirror;
+        let of_job = pod.owned_by("Job").is_some();
+        match pod.phase {
+            Phase::Succeeded => return PodVerdict::Fine,
+            _ if pod.is_terminating() => return PodVerdict::Ignored("Terminating"),
+            Phase::Failed if controlled => return PodVerdict::Ignored("Failed"),
+            Phase::Pending if pod.gated => return PodVerdict::Ignored("SchedulingGated"),
+            Phase::Pending if of_job && !self.first_job_pods.contains(&pod.uid) => {
+                return PodVerdict::Ignored("NewJobPod");
+            }
+            _ => {}
+        }
+        // Every container is looked at, so that each one's crashes are remembered.
+        let on_probation: Vec<_> =
+            pod.containers.iter().filter(|container| self.on_probation(pod, container, now)).collect();
+        let works = if of_job {
+            pod.phase == Phase::Running && pod.containers.iter().all(|container| waiting_in_error(container).is_none())
+        } else {
+            pod.ready
+        };
+        match on_probation.first() {
+            _ if !works => PodVerdict::Unhealthy(why_not_ready(pod)),
+            Some(container) => {
+                let detail = format!(
+                    "container {} failed, and has not yet run for {} s since",
+                    container.name,
+                    PROBATION.as_secs()
+                );
+                PodVerdict::Unhealthy(Cause::new("RecentCrash", with_last_exit(detail, container)))
+            }
+            None => PodVerdict::Fine,
+        }
+    }
+
+    fn on_probation(&mut self, pod: &Pod, container: &Container, now: Stamp) -> bool {
+        let (state, last) = (&container.state, &container.last_state);
+        if state.terminated.as_ref().is_some_and(|exit| exit.exit_code == 0) {
+            return false;
+        }
+        let looping = state.waiting.as_ref().is_some_and(|waiting| waiting.reason == "CrashLoopBackOff");
+        let just_failed = state.terminated.iter().chain(&last.terminated).any(|exit| is_recent_crash(exit, now));
+        let key = (pod.uid.clone(), container.name.clone());
+        if looping || just_failed {
+            self.suspects.entry(key.clone()).or_default();
+        }
+        let Some(suspect) = self.suspects.get_mut(&key) else { return false };
+        let Some(running) = state.running.as_ref() else {
+            *suspect = Suspect::default();
+            return looping || just_failed;
+        };
+        let restarts = container.restart_count;
+        let seen = suspect.run.filter(|(run, _)| *run == restarts).map_or(now, |(_, seen)| seen);
+        suspect.run = Some((restarts, seen));
+        // Its node's clock may be ahead of ours, so having watched it run is enough too.
+        if now.since(running.started_at.unwrap_or(seen).min(seen)) >= PROBATION {
+            suspect.cleared = Some(restarts);
+        }
+        suspect.cleared != Some(restarts)
+    }
+}
+
+/// After a reboot the runtime reports every container that it lost as `Unknown`, which is no crash.
+fn is_recent_crash(exit: &Terminated, now: Stamp) -> bool {
+    let lost_in_reboot = exit.reason == "Unknown" && exit.exit_code == 255;
+    exit.exit_code != 0 && !lost_in_reboot && exit.finished_at.is_some_and(|at| now.since(at) < PROBATION)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn at(seconds: i64) -> Stamp {
+        Stamp { seconds: 1_800_000_000 + seconds }
+    }
+
+    fn pod(ready: bool, container: &Value) -> Pod {
+        let ready = json!({"type": "Ready", "status": if ready { "True" } else { "False" }});
+        serde_json::from_value(
+            json!({"status": {"phase": "Running", "conditions": [ready], "containerStatuses": [container]}}),
+        )
+        .unwrap()
+    }
+
+    fn running(started: i64, last_failure: i64) -> Pod {
+        let last = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": at(last_failure)}});
+        pod(true, &json!({"restartCount": 3, "state": {"running": {"startedAt": at(started)}}, "lastState": last}))
+    }
+
+    #[test]
+    fn a_container_that_just_failed_must_run_for_30_s() {
+        let (mut memory, pod) = (Memory::default(), running(20, 0));
+        assert_ne!(memory.judge(&pod, at(21)), PodVerdict::Fine);
+        assert_ne!(memory.judge(&pod, at(49)), PodVerdict::Fine);
+        assert_eq!(memory.judge(&pod, at(50)), PodVerdict::Fine);
+    }
+
+    #[test]
+    fn a_crash_loop_is_remembered_through_a_long_back_off() {
+        let back = running(300, 0);
+        assert_eq!(Memory::default().judge(&back, at(301)), PodVerdict::Fine);
+
+        let mut memory = Memory::default();
+        memory.judge(&pod(false, &json!({"state": {"waiting": {"reason": "CrashLoopBackOff"}}})), at(290));
+        assert_ne!(memory.judge(&back, at(301)), PodVerdict::Fine);
+        assert_eq!(memory.judge(&back, at(330)), PodVerdict::Fine);
+    }
+
+    #[test]
+    fn a_node_clock_far_ahead_costs_30_s_at_most() {
+        let (mut memory, pod) = (Memory::default(), running(3600, 3599));
+        assert_ne!(memory.judge(&pod, at(0)), PodVerdict::Fine);
+        assert_eq!(memory.judge(&pod, at(30)), PodVerdict::Fine);
+    }
+}

@@ -1,0 +1,139 @@
+//! What ran on a node before it was taken out, and so what must be there again afterwards.
+//! It is stored with the claim: later releases must be able to read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Filter, OwnerKey, Snapshot};
+use crate::cluster::model::{Pod, Stamp};
+use crate::report::{Cause, Finding};
+
+const LONGEST_HOLD: Duration = Duration::from_secs(30);
+/// Time for a probe's result to reach the API server.
+const PROBE_MARGIN: Duration = Duration::from_secs(1);
+/// The kubelet's housekeeping period, in which it corrects what it finds of the pods from before.
+const FIRST_SYNC: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Record {
+    /// Its static pods and DaemonSets.
+    pub residents: Vec<Resident>,
+    pub owners: Vec<Regain>,
+    /// Namespace and name of the volume claims of the pods that leave.
+    pub volume_claims: BTreeSet<(String, String)>,
+    /// How many pods each owner in the cluster had unhealthy or missing.
+    pub troubles: BTreeMap<String, u32>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Resident {
+    #[serde(flatten)]
+    pub owner: OwnerKey,
+    /// For a DaemonSet, how many nodes it wanted.
+    pub wanted: u32,
+}
+
+/// The controller of pods that leave, which must get back the ready pods that it had.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Regain {
+    #[serde(flatten)]
+    pub owner: OwnerKey,
+    pub api_version: String,
+    pub uid: String,
+    pub ready: u32,
+    /// How many of its pods were on the node.
+    pub moved: u32,
+}
+
+impl Record {
+    pub fn take(cluster: &Snapshot, node: &str, leaves: impl Fn(&Pod) -> bool, filter: &Filter) -> Self {
+        let mut record = Self::default();
+        let staying = cluster
+            .pods_on(node)
+            .filter(|pod| (pod.mirror || pod.owned_by("DaemonSet").is_some()) && !pod.is_finished());
+        for owner in cluster.count_by_owner(staying).into_keys() {
+            let wanted = cluster.workloads.get(&owner).map_or(0, |workload| workload.wanted());
+            record.residents.push(Resident { owner, wanted });
+        }
+        let leaving: Vec<_> = cluster.pods_on(node).filter(|pod| leaves(pod)).collect();
+        let claims = |pod: &Pod| {
+            pod.volume_claims.iter().map(|claim| (pod.namespace.to_string(), claim.clone())).collect::<Vec<_>>()
+        };
+        record.volume_claims = leaving.iter().flat_map(|pod| claims(pod)).collect();
+
+        let ready = ready_by_owner(cluster, leaving.iter().map(|pod| &*pod.namespace).collect());
+        for pod in leaving
+            .iter()
+            .filter(|pod| !pod.is_finished() && !pod.is_terminating() && filter.admits(&pod.namespace, &pod.labels))
+        {
+            let Some(controller) = pod.controller.as_ref().filter(|controller| controller.kind != "Job") else {
+                continue;
+            };
+            let owner = cluster.owner_of(pod);
+            match record.owners.iter_mut().find(|known| known.owner == owner) {
+                Some(known) => known.moved += 1,
+                None => record.owners.push(Regain {
+                    ready: ready.get(&owner).copied().unwrap_or(0),
+                    owner,
+                    api_version: controller.api_version.clone(),
+                    uid: controller.uid.clone(),
+                    moved: 1,
+                }),
+            }
+        }
+        record.owners.sort_by(|a, b| a.owner.cmp(&b.owner));
+        record
+    }
+
+    /// Takes on the duties of a node that finished while this one was out, and so could not be judged in full.
+    pub fn inherit(&mut self, finished: &Self) {
+        for regain in &finished.owners {
+            if self.owners.iter().all(|known| known.owner != regain.owner) {
+                self.owners.push(Regain { moved: 0, ..regain.clone() });
+            }
+        }
+    }
+
+    /// The residents that have no pod on the node, although they still should.
+    pub fn missing_residents(&self, cluster: &Snapshot, node: &str, filter: &Filter) -> Vec<Finding> {
+        let present = cluster.count_by_owner(
+            cluster.pods_on(node).filter(|pod| !pod.is_terminating() && (pod.mirror || !pod.is_finished())),
+        );
+        let absent = self.residents.iter().filter(|resident| !present.contains_key(&resident.owner));
+        let missing = absent.filter_map(|Resident { owner, wanted }| {
+            let (detail, labels) = match cluster.workloads.get(owner) {
+                _ if owner.kind == "Pod" => {
+                    (format!("this static pod ran on {node} before the restart, and is not back"), Default::default())
+                }
+                Some(set) if set.wanted() >= *wanted || set.ready() < set.wanted() => {
+                    (format!("it had a pod on {node} before the restart, and has none now"), set.pod_labels().clone())
+                }
+                _ => return None,
+            };
+            let finding = owner.finding(Cause::new("Missing", detail));
+            filter.admits(&owner.namespace, &labels).then(|| Finding { node: node.into(), ..finding })
+        });
+        missing.collect()
+    }
+
+    /// How long after the proof this pod's Ready may still be the old kubelet's word.
+    pub fn stale_for(pod: &Pod, kubelet_started: Stamp, rebooted: bool) -> Duration {
+        if !pod.is_serving() || pod.ready_changed > Some(kubelet_started) {
+            return Duration::ZERO;
+        }
+        match pod.probe_period {
+            Some(period) => (period + PROBE_MARGIN).min(LONGEST_HOLD),
+            None if rebooted || pod.mirror => FIRST_SYNC,
+            None => Duration::ZERO,
+        }
+    }
+}
+
+pub fn ready_by_owner(cluster: &Snapshot, namespaces: BTreeSet<&str>) -> BTreeMap<OwnerKey, u32> {
+    let counted = |pod: &&Rc<Pod>| pod.is_serving() && namespaces.contains(&*pod.namespace);
+    cluster.count_by_owner(cluster.pods.iter().filter(counted))
+}

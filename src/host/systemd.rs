@@ -1,0 +1,184 @@
+//! Finds and restarts the node's unit. RKE2's has no start timeout and restarts for ever, so the
+//! job is never waited for: the unit's state is.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use rustix::time::{ClockId, clock_gettime};
+use tokio::process::Command;
+
+use crate::cluster::backoff;
+use crate::failure::{Code, Outcome, invalid};
+use crate::report::Call;
+use crate::{program, text};
+
+const USUAL_UNITS: [&str; 5] = ["rke2-server", "rke2-agent", "k3s", "k3s-agent", "kubelet"];
+const PROPERTIES: &str = "--property=Id,Type,LoadState,ActiveState,SubState,UnitFileState,InvocationID,NRestarts,Result,ExecMainStartTimestampMonotonic";
+/// systemd writes these for every container that outlives the unit, which would bury the cause.
+const SURVIVOR_NOTES: [&str; 3] =
+    ["Found left-over process", "usually indicates unclean termination", "remains running after unit stopped"];
+const TOOL_LIMIT: Duration = Duration::from_secs(30);
+/// A unit that does not notify is active the moment it is forked, crash loop or not.
+const SURVIVAL: Duration = Duration::from_secs(2);
+
+struct Unit(HashMap<String, String>);
+
+impl Unit {
+    fn get(&self, property: &str) -> &str {
+        self.0.get(property).map_or("", String::as_str)
+    }
+
+    fn name(&self) -> &str {
+        self.get("Id").trim_end_matches(".service")
+    }
+
+    /// How surely this is the unit that runs the node: 0 is surest.
+    fn rank(&self) -> Option<u8> {
+        match (self.get("ActiveState"), self.get("UnitFileState")) {
+            _ if self.get("LoadState") != "loaded" => None,
+            ("active" | "reloading", _) => Some(0),
+            ("activating" | "deactivating", _) => Some(1),
+            ("failed", "enabled") => Some(2),
+            ("failed", _) => Some(3),
+            (_, "enabled") => Some(4),
+            _ => None,
+        }
+    }
+
+    fn state(&self) -> String {
+        let crashes = self.get("NRestarts").parse().ok().filter(|crashes| *crashes > 0);
+        let crashes = crashes.map(|crashes| format!(", after {}", text::count(crashes, "automatic restart")));
+        format!("{} ({}){}", self.get("ActiveState"), self.get("SubState"), crashes.unwrap_or_default())
+    }
+
+    /// How long its main process has run.
+    fn age(&self) -> Option<Duration> {
+        let started = self.get("ExecMainStartTimestampMonotonic").parse().ok().filter(|micros| *micros > 0)?;
+        Some(Duration::try_from(clock_gettime(ClockId::Monotonic)).ok()?.saturating_sub(Duration::from_micros(started)))
+    }
+}
+
+async fn tool(name: &str, arguments: &[&str]) -> anyhow::Result<String> {
+    let finished = program::run_within(TOOL_LIMIT, Command::new(name).args(arguments).env("SYSTEMD_COLORS", "0"))
+        .await
+        .with_context(|| format!("{name} could not be run"))?;
+    ensure!(finished.status.success(), "{name} failed: {}", text::quote(&finished.stderr));
+    Ok(finished.stdout)
+}
+
+async fn show(names: &[&str]) -> anyhow::Result<Vec<Unit>> {
+    Ok(parse_units(&tool("systemctl", &[&["show", PROPERTIES, "--"], names].concat()).await?))
+}
+
+fn parse_units(output: &str) -> Vec<Unit> {
+    let properties = |block: &str| {
+        block.lines().filter_map(|line| line.split_once('=')).map(|(key, value)| (key.into(), value.into())).collect()
+    };
+    output.split("\n\n").map(properties).map(Unit).collect()
+}
+
+fn choose(units: &[Unit]) -> Outcome<String> {
+    let best = units.iter().filter_map(Unit::rank).min();
+    let names: Vec<_> = units.iter().filter(|unit| best.is_some() && unit.rank() == best).map(Unit::name).collect();
+    match names[..] {
+        [name] => Ok(name.into()),
+        [] => Err(invalid(format!(
+            "None of {} is active or enabled on this host. Run the task on the node, name its unit with `service`, or give a `restart_command`.",
+            USUAL_UNITS.join(", ")
+        ))),
+        _ => Err(invalid(format!("The node could be run by {}. Choose with `service`.", names.join(" or ")))),
+    }
+}
+
+pub async fn find_unit(call: &Call, named: Option<&str>) -> Outcome<String> {
+    call.waiting(Code::NotBack, "asking systemd for the node's unit");
+    let units = show(&named.map_or(USUAL_UNITS.into(), |name| vec![name])).await;
+    let units = units.map_err(|error| {
+        Code::NotBack
+            .because(format!("The node's unit cannot be found: {error:#}. Without systemd, give a `restart_command`."))
+    })?;
+    let Some(name) = named else { return choose(&units) };
+    match units.first().map(|unit| unit.get("LoadState")) {
+        Some("loaded") => Ok(name.trim_end_matches(".service").into()),
+        state => Err(invalid(format!("service: the unit {name} is {} on this host.", state.unwrap_or("unknown")))),
+    }
+}
+
+/// Returns a moment when the old process was dead and the new one had not yet done anything.
+pub async fn restart(call: &Call, name: &str) -> Outcome<Timestamp> {
+    let failed = |error: anyhow::Error| Code::NotBack.because(format!("{name} could not be restarted: {error:#}."));
+    let current = async || {
+        show(&[name])
+            .await
+            .and_then(|units| units.into_iter().next().context("systemctl showed no unit"))
+            .map_err(failed)
+    };
+    call.waiting(Code::NotBack, format!("restarting {name}"));
+    let old = current().await?;
+    if old.get("ActiveState") == "failed" {
+        // A unit that has hit its start limit refuses to start until this is done.
+        tool("systemctl", &["reset-failed", "--", name]).await.map_err(failed)?;
+    }
+    let asked = Instant::now();
+    tool("systemctl", &["restart", "--no-block", "--", name]).await.map_err(failed)?;
+    call.mark_changed();
+    let mut polls = 0;
+    loop {
+        let unit = current().await?;
+        let is_new = unit.get("InvocationID") != old.get("InvocationID");
+        let age = unit.age().unwrap_or(asked.elapsed()).min(asked.elapsed());
+        match unit.get("ActiveState") {
+            "active" if is_new && (age >= SURVIVAL || !matches!(unit.get("Type"), "simple" | "exec")) => {
+                return Ok(Timestamp::now() - age);
+            }
+            "failed" if is_new => {
+                return Err(Code::NotBack.because(format!("{name} failed to start ({}).", unit.get("Result"))));
+            }
+            _ => call.waiting(Code::NotBack, format!("restarting {name}: the unit is {}", unit.state())),
+        }
+        tokio::time::sleep(backoff(Duration::from_millis(50), polls / 20, Duration::from_millis(500))).await;
+        polls += 1;
+    }
+}
+
+pub async fn journal(name: &str) -> Vec<String> {
+    match tool("journalctl", &[&format!("--unit={name}"), "--lines=1000", "--no-pager", "--output=short-iso"]).await {
+        Ok(output) => {
+            super::last_lines(output.lines().filter(|line| !SURVIVOR_NOTES.iter().any(|note| line.contains(note))))
+        }
+        Err(error) => vec![format!("(the journal cannot be read: {error:#})")],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(states: &[(&str, &str, &str)]) -> Result<String, String> {
+        let block = |(id, active, file): &(_, _, _)| {
+            format!("Id={id}.service\nLoadState=loaded\nActiveState={active}\nUnitFileState={file}\n")
+        };
+        choose(&parse_units(&states.iter().map(block).collect::<Vec<_>>().join("\n")))
+            .map_err(|failure| failure.message)
+    }
+
+    #[test]
+    fn the_unit_in_use_is_chosen_and_a_tie_is_refused() {
+        assert_eq!(
+            chosen(&[("rke2-server", "failed", "enabled"), ("rke2-agent", "active", "disabled")]).unwrap(),
+            "rke2-agent"
+        );
+        assert_eq!(
+            chosen(&[("rke2-server", "inactive", "disabled"), ("rke2-agent", "inactive", "enabled")]).unwrap(),
+            "rke2-agent"
+        );
+        assert!(chosen(&[("rke2-server", "inactive", "disabled")]).unwrap_err().starts_with("None of"));
+        assert!(
+            chosen(&[("k3s", "active", "enabled"), ("kubelet", "active", "enabled")])
+                .unwrap_err()
+                .contains("k3s or kubelet")
+        );
+    }
+}

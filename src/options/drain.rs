@@ -1,0 +1,128 @@
+//! The drain options in their three spellings: ours, kubernetes.core's and kubectl's.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::selector;
+use super::spec::DELETE_OPTIONS;
+use crate::ansible::{Args, Kind, duration};
+use crate::drain::DrainOptions;
+use crate::failure::{Outcome, invalid};
+use crate::text;
+
+/// kubectl's flag, whether it takes a value, and the option that it sets. Its `--selector` picks nodes, so it has no place here.
+const FLAGS: [(&str, bool, &str); 10] = [
+    ("--force", false, "force"),
+    ("--ignore-daemonsets", false, "ignore_daemonsets"),
+    ("--delete-emptydir-data", false, "delete_emptydir_data"),
+    ("--delete-local-data", false, "delete_emptydir_data"),
+    ("--disable-eviction", false, "disable_eviction"),
+    ("--grace-period", true, "grace_period"),
+    ("--pod-selector", true, "pod_selector"),
+    ("--skip-wait-for-delete-timeout", true, "skip_wait_for_delete_timeout"),
+    ("--timeout", true, "timeout"),
+    // Lists are always paged.
+    ("--chunk-size", true, ""),
+];
+
+pub fn read(args: &mut Args) -> Outcome<DrainOptions> {
+    fold_delete_options(args)?;
+    let time_limit = fold_kubectl_args(args)?;
+    let selectors =
+        |option: &str| args.list(option).iter().map(|text| selector(option, text)).collect::<Outcome<Vec<_>>>();
+    let terms: Vec<_> = args.text("pod_selector").into_iter().chain(args.list("pod_selectors")).collect();
+    Ok(DrainOptions {
+        force: args.flag("force"),
+        delete_emptydir_data: args.flag("delete_emptydir_data"),
+        disable_eviction: args.flag("disable_eviction"),
+        ignore_daemonsets: args.flag("ignore_daemonsets"),
+        grace_period: args.text("grace_period").map(|text| grace_period(&text)).transpose()?.flatten(),
+        pod_selector: (!terms.is_empty())
+            .then(|| selector("pod_selector", &terms.join(",")))
+            .transpose()?
+            .unwrap_or_default(),
+        skip_overdue: Some(args.duration("skip_wait_for_delete_timeout")).filter(|limit| !limit.is_zero()),
+        time_limit,
+        surge: args.flag("surge"),
+        later_waves: selectors("evict_last")?,
+        let_finish: selectors("let_finish")?,
+        let_finish_jobs: args.list("let_finish_jobs"),
+        wait_for_volume_detach: args.flag("wait_for_volume_detach"),
+    })
+}
+
+/// As in kubectl, any negative number leaves each pod its own.
+fn grace_period(text: &str) -> Outcome<Option<Duration>> {
+    if text.parse::<f64>().is_ok_and(|seconds| seconds < 0.0) {
+        return Ok(None);
+    }
+    let malformed = || {
+        invalid(format!(
+            "grace_period must be a number of seconds, a duration such as 90s, or -1, but is \"{}\".",
+            text::clip(text, 60)
+        ))
+    };
+    // Rounded up, since 0 means "at once".
+    duration(text).map(|grace| Some(Duration::from_secs_f64(grace.as_secs_f64().ceil()))).ok_or_else(malformed)
+}
+
+fn fold_delete_options(args: &mut Args) -> Outcome<()> {
+    let nested = Args::parse(DELETE_OPTIONS, "delete_options.", args.mapping("delete_options"))?;
+    for spec in DELETE_OPTIONS {
+        let ours = match spec.name {
+            "terminate_grace_period" => "grace_period",
+            "wait_timeout" => "timeout",
+            "wait_sleep" => continue,
+            same => same,
+        };
+        args.add(&format!("delete_options.{}", spec.name), ours, nested.value(spec.name).unwrap_or_default())?;
+    }
+    Ok(())
+}
+
+/// Returns `--timeout`, which no option stands for.
+fn fold_kubectl_args(args: &mut Args) -> Outcome<Option<Duration>> {
+    let words: Vec<String> = match args.value("kubectl_args") {
+        None => Some(Vec::new()),
+        Some(Value::String(line)) => shell_words::split(&line).ok(),
+        Some(list) => Kind::List
+            .coerce(list)
+            .and_then(|list| serde_json::from_value::<Vec<String>>(list).ok())
+            .map(|items| items.iter().flat_map(|item| split_item(item)).collect()),
+    }
+    .ok_or_else(|| invalid("kubectl_args must be a list of flags, or one line of them with its quotes closed."))?;
+    let (mut words, mut time_limit) = (words.iter(), None);
+    while let Some(word) = words.next() {
+        let (flag, attached) = word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
+        let label = format!("kubectl's {}", text::clip(flag, 60));
+        let (_, takes_value, option) = FLAGS.iter().find(|(known, ..)| *known == flag).ok_or_else(|| {
+            invalid(format!(
+                "kubectl_args: {} is not a drain flag that noderoll knows. It knows {}.",
+                text::clip(flag, 60),
+                FLAGS.map(|(known, ..)| known).join(", ")
+            ))
+        })?;
+        let value = attached.or_else(|| if *takes_value { words.next().map(String::as_str) } else { Some("true") });
+        let value = value.ok_or_else(|| invalid(format!("{label} needs a value.")))?;
+        match *option {
+            "" => {}
+            "timeout" => {
+                time_limit = Some(
+                    duration(value)
+                        .ok_or_else(|| invalid(format!("{label} must be {}.", Kind::Duration.expected())))?,
+                )
+            }
+            option => args.replace(&label, option, value.into())?,
+        }
+    }
+    Ok(time_limit.filter(|limit| !limit.is_zero()))
+}
+
+/// A list that was meant to be joined into a command line has items such as `--grace-period 30`.
+fn split_item(item: &str) -> Vec<String> {
+    let words = shell_words::split(item).unwrap_or_default();
+    let is_command_line =
+        item.starts_with('-') && (words.len() <= 2 || words.iter().skip(1).any(|word| word.starts_with("--")));
+    if is_command_line && !words.is_empty() { words } else { vec![item.into()] }
+}

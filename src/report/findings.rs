@@ -1,0 +1,162 @@
+//! The entries of the result's lists.
+
+use std::rc::Rc;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cluster::model::{Budget, Pod};
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Ignored {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub reason: &'static str,
+}
+
+impl Ignored {
+    pub fn pod(pod: &Pod, reason: &'static str) -> Self {
+        Self { kind: "Pod".into(), namespace: pod.namespace.to_string(), name: pod.name.to_string(), reason }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Cause {
+    pub reason: String,
+    pub detail: String,
+}
+
+impl Cause {
+    pub fn new(reason: impl AsRef<str>, detail: impl Into<String>) -> Self {
+        Self { reason: text::clip(reason.as_ref(), 100), detail: detail.into() }
+    }
+}
+
+/// Something that is not healthy.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub node: String,
+    #[serde(flatten)]
+    pub cause: Cause,
+    /// Its latest Warning events, newest first.
+    pub events: Vec<String>,
+    #[serde(skip)]
+    pub pod: Option<Rc<Pod>>,
+}
+
+impl Finding {
+    pub fn new(kind: &str, namespace: &str, name: &str, cause: Cause) -> Self {
+        let node = if kind == "Node" { name.into() } else { String::new() };
+        Self {
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+            node,
+            cause,
+            events: Vec::new(),
+            pod: None,
+        }
+    }
+
+    pub fn pod(pod: &Rc<Pod>, cause: Cause) -> Self {
+        Self {
+            node: pod.node.to_string(),
+            pod: Some(pod.clone()),
+            ..Self::new("Pod", &pod.namespace, &pod.name, cause)
+        }
+    }
+
+    pub fn ignored(self, reason: &'static str) -> Ignored {
+        Ignored { kind: self.kind, namespace: self.namespace, name: self.name, reason }
+    }
+
+    pub fn order(&self) -> (&str, &str, &str, &str) {
+        (&self.kind, &self.namespace, &self.name, &self.cause.detail)
+    }
+
+    /// Such as `Pod shop/web-1`.
+    pub fn title(&self) -> String {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        format!("{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+
+    /// Its title, its cause, and its latest event if that adds anything.
+    pub fn describe(&self) -> String {
+        let place =
+            if self.pod.is_some() && !self.node.is_empty() { format!(" on {}", self.node) } else { String::new() };
+        let detail = text::clip(&self.cause.detail, 300);
+        let said = text::sentence(&text::chain(&[&format!("{}{place}", self.title()), &self.cause.reason, &detail]));
+        match self.events.first().filter(|event| detail.is_empty() || !event.contains(&detail)) {
+            Some(event) => format!("{said} Last event: {}", text::sentence(&text::clip(event, 200))),
+            None => said,
+        }
+    }
+
+    pub(super) fn in_full(&self) -> Value {
+        let mut entry = json!(self);
+        entry["containers"] = json!(self.pod.as_ref().map_or(&[][..], |pod| &pod.containers));
+        entry
+    }
+}
+
+/// Why a pod has not left. The more a reason tells the operator, the earlier it stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Obstacle {
+    UnmanagedPod,
+    EmptyDirData,
+    DaemonSetPod,
+    MultipleBudgets,
+    KeepsReturning,
+    PodDisruptionBudget,
+    AdmissionDenied,
+    SurgePending,
+    Finalizer,
+    KubeletDown,
+    EvictionFailed,
+    NamespaceTerminating,
+    StillRunning,
+    VolumeAttached,
+    Terminating,
+    EarlierWave,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Blocker {
+    pub namespace: String,
+    pub name: String,
+    pub node: String,
+    pub reason: Obstacle,
+    pub detail: String,
+    pub hint: String,
+    #[serde(skip)]
+    pub pod: Option<Rc<Pod>>,
+    #[serde(skip)]
+    pub budget: Option<Rc<Budget>>,
+    /// The unhealthy pods that are the cause behind this one.
+    #[serde(skip)]
+    pub held_by: Vec<Rc<Finding>>,
+}
+
+impl Blocker {
+    pub fn new(namespace: &str, name: &str, node: &str, reason: Obstacle, detail: String, hint: &str) -> Self {
+        let (namespace, name, node, hint) = (namespace.into(), name.into(), node.into(), hint.into());
+        Self { namespace, name, node, reason, detail, hint, pod: None, budget: None, held_by: Vec::new() }
+    }
+
+    pub fn pod(pod: &Rc<Pod>, reason: Obstacle, detail: impl Into<String>, hint: &str) -> Self {
+        Self { pod: Some(pod.clone()), ..Self::new(&pod.namespace, &pod.name, &pod.node, reason, detail.into(), hint) }
+    }
+
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn order(&self) -> (&str, &str, Obstacle) {
+        (&self.namespace, &self.name, self.reason)
+    }
+}

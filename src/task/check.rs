@@ -1,0 +1,117 @@
+//! The check before a node is taken out: is another node out, is etcd whole, is the cluster well?
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Job;
+use crate::cluster::model::{Node, Pod};
+use crate::cluster::{Api, Look};
+use crate::drain::reason_not_to_drain;
+use crate::failure::{Code, Outcome};
+use crate::health::{Leniency, Monitor, Record, Snapshot, Streak, Tolerance};
+use crate::node::quorum::{Quorum, Servers};
+use crate::node::{Ledger, LedgerWatch, Phase, Standing, find_among};
+
+/// The ledger is one object of at most 1 MiB, shared by the whole batch.
+const MOST_TROUBLES: usize = 3000;
+
+pub struct Check<'a> {
+    pub job: &'a Job,
+    pub api: &'a Api,
+    pub target: &'a Node,
+    /// The target, and the rest of its batch.
+    pub going: &'a [String],
+    pub servers: &'a [String],
+}
+
+impl Check<'_> {
+    pub fn admit(&self, nodes: &[Rc<Node>], ledger: &Ledger) -> Outcome<()> {
+        self.going.iter().try_for_each(|name| find_among(nodes, name).map(drop))?;
+        self.job.admission(nodes, self.servers, self.api.now().into()).admit(ledger, self.going)
+    }
+
+    /// None for an agent, and when the check is skipped.
+    pub async fn quorum(&self, nodes: &[Rc<Node>]) -> Outcome<Option<Quorum>> {
+        let is_server = self.target.is_server() || self.servers.contains(&self.target.name);
+        if !is_server || self.job.options.skip.quorum {
+            return Ok(None);
+        }
+        let servers = Servers::new(self.api, nodes, self.servers, self.job.options.restart.apiserver_port);
+        servers.check(&self.job.call, &self.target.name).await.map(Some)
+    }
+
+    /// Waits for health, and returns the record of each node that goes.
+    pub async fn health(&self, monitor: &mut Monitor, ledger: &LedgerWatch) -> Outcome<BTreeMap<String, Record>> {
+        let (options, mut streak) = (&self.job.options, Streak::default());
+        let look =
+            async || {
+                let (cluster, ledger) = (monitor.snapshot(), ledger.current()?);
+                self.admit(&cluster.nodes, &ledger)?;
+                let mut records = self.records(&cluster);
+                let mut verdict = monitor.judge(&cluster, &self.leniency(&ledger, &records));
+                let claim = ledger.claims.get(&self.target.name);
+                // A node that is already out is itself the likeliest reason for a closed gate.
+                if claim.is_none_or(|claim| claim.phase < Phase::Prepared) {
+                    verdict.unhealthy.extend(monitor.closed_gates());
+                }
+                // The batch was checked as a whole, and the drains of its other nodes have begun since.
+                let checked = claim.is_some_and(|claim| {
+                    claim.phase == Phase::Reserved
+                        && claim.standing(&options.roll.run, self.api.now().into()) == Standing::Own
+                });
+                if checked || options.skip.health {
+                    verdict.unhealthy.clear();
+                }
+                let troubles: BTreeMap<_, _> =
+                    std::mem::take(&mut verdict.troubles).into_iter().take(MOST_TROUBLES / self.going.len()).collect();
+                records.values_mut().for_each(|record| record.troubles.clone_from(&troubles));
+                match streak.observe(&self.job.call, "checking health", verdict, Duration::ZERO) {
+                    Look::Done(()) => Ok(Look::Done(records)),
+                    Look::Again(_) if !options.health.wait => Err(Code::Unhealthy
+                        .because(format!("{} may not go: the cluster is not healthy.", self.target.name))),
+                    Look::Again(after) => Ok(Look::Again(after)),
+                }
+            };
+        self.api.wait_for(look).await
+    }
+
+    fn records(&self, cluster: &Snapshot) -> BTreeMap<String, Record> {
+        let options = &self.job.options;
+        let record = |node: &Rc<Node>| {
+            let drains = reason_to_only_cordon(self.job, cluster, node, self.going).is_none();
+            let leaves = |pod: &Pod| drains && options.drain.moves(pod);
+            (node.name.clone(), Record::take(cluster, &node.name, leaves, &options.health.filter))
+        };
+        self.going.iter().filter_map(|name| cluster.node(name)).map(record).collect()
+    }
+
+    /// Excuses the nodes that go, since a restart is often the cure, and those that are already out.
+    fn leniency<'a>(&'a self, ledger: &'a Ledger, records: &'a BTreeMap<String, Record>) -> Leniency<'a> {
+        let health = &self.job.options.health;
+        let mut out: BTreeMap<_, _> = self.going.iter().map(|name| (name.as_str(), None)).collect();
+        out.extend(ledger.claims.iter().map(|(name, claim)| (name.as_str(), Some(&claim.record))));
+        let affected: BTreeSet<_> =
+            records.values().flat_map(|record| &record.owners).map(|regain| &regain.owner).collect();
+        Leniency {
+            out,
+            cordons: true,
+            affected: health.affected_only.then_some(affected),
+            tolerance: if health.tolerate_existing { Tolerance::Everything } else { Tolerance::Nothing },
+            ..Leniency::default()
+        }
+    }
+}
+
+/// None if the roll drains the node.
+pub fn reason_to_only_cordon(job: &Job, cluster: &Snapshot, node: &Node, going: &[String]) -> Option<&'static str> {
+    match job.options.roll.drain {
+        Some(true) => None,
+        Some(false) => Some("drain is false"),
+        None => {
+            let moving: Vec<&Pod> =
+                cluster.pods_on(&node.name).map(|pod| &**pod).filter(|pod| job.options.drain.moves(pod)).collect();
+            reason_not_to_drain(node, &moving, &cluster.nodes, going)
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The two waits after a restart is proved: for the node's own pods, and then for the cluster.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::Job;
+use crate::cluster::model::Node;
+use crate::cluster::{Api, Look};
+use crate::failure::{Code, Outcome};
+use crate::health::{Leniency, Monitor, OwnerSizes, Record, Snapshot, Streak, Tolerance};
+use crate::node::quorum::Servers;
+use crate::node::{Ledger, LedgerWatch, Proof};
+use crate::text;
+
+/// Time for the scheduler to try again, after which "unschedulable" no longer means the cordon that we lifted.
+const SCHEDULER_RETRY: Duration = Duration::from_secs(2);
+
+pub struct Settle<'a> {
+    job: &'a Job,
+    api: &'a Api,
+    name: &'a str,
+    claimed: bool,
+    monitor: Monitor,
+    ledger: LedgerWatch,
+}
+
+impl<'a> Settle<'a> {
+    pub async fn start(job: &'a Job, api: &'a Api, name: &'a str, claimed: bool) -> Outcome<Self> {
+        job.call.waiting(Code::Cluster, "settling: reading the cluster");
+        let (ledger, health) = (job.store(api).watch(), &job.options.health);
+        Ok(Self {
+            job,
+            api,
+            name,
+            claimed,
+            ledger,
+            monitor: Monitor::start(api, &health.filter, &health.gates, "").await?,
+        })
+    }
+
+    /// The ledger without this node's claim, and that claim's record. Fails if the claim was taken away.
+    fn claims(&self) -> Outcome<(Ledger, Record)> {
+        let mut ledger = self.ledger.current()?;
+        if self.claimed {
+            ledger.held(self.name, &self.job.options.roll.run)?;
+        }
+        let record = ledger.claims.remove(self.name).map(|claim| claim.record).unwrap_or_default();
+        Ok((ledger, record))
+    }
+
+    /// Waits until the node's DaemonSet and static pods are Ready on the new kubelet's word.
+    pub async fn own_pods(&mut self, proof: Proof, proved: Instant) -> Outcome<()> {
+        let (job, api, name) = (self.job, self.api, self.name);
+        let filter = &job.options.health.filter;
+        let (mut held, mut holding_since) = (Duration::ZERO, None::<Instant>);
+        api.wait_for(async || {
+            held += holding_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+            job.call.set("held", text::seconds(held));
+            let (cluster, (_, record)) = (self.monitor.snapshot(), self.claims()?);
+            let Some(node) = cluster.node(name).filter(|node| node.is_ready()) else {
+                let why = cluster.node(name).map_or("the Node is gone".into(), |node| node.why_not_ready());
+                job.call.waiting(Code::NotBack, format!("settling: {name} came back, but is not Ready now ({why})"));
+                return Ok(Look::WAIT);
+            };
+            let mut verdict = self.monitor.judge(&cluster, &Leniency::default());
+            verdict.unhealthy.retain(|finding| {
+                finding.node == name
+                    && finding.pod.as_ref().is_some_and(|pod| pod.mirror || pod.owned_by("DaemonSet").is_some())
+            });
+            verdict.unhealthy.extend(record.missing_residents(&cluster, name, filter));
+            if let waiting @ Look::Again(_) = Streak::default().observe(&job.call, "settling", verdict, Duration::ZERO)
+            {
+                return Ok(waiting);
+            }
+            let judged = cluster.pods_on(name).filter(|pod| filter.admits(&pod.namespace, &pod.labels));
+            let hold = judged
+                .map(|pod| Record::stale_for(pod, proof.kubelet_started, proof.rebooted))
+                .max()
+                .unwrap_or_default();
+            if proved.elapsed() < hold {
+                holding_since = Some(Instant::now());
+                job.call.waiting(
+                    Code::Unhealthy,
+                    format!("settling: holding up to {} s for the new kubelet's first probes", hold.as_secs()),
+                );
+                return Ok(Look::Again(hold.saturating_sub(proved.elapsed())));
+            }
+            Ok(self.own_api_server(&cluster, node).await)
+        })
+        .await
+    }
+
+    /// A server's static pods can look fine while its etcd member has not rejoined.
+    async fn own_api_server(&self, cluster: &Snapshot, node: &Node) -> Look<()> {
+        let options = &self.job.options;
+        let servers = Servers::new(self.api, &cluster.nodes, &options.roll.servers, options.restart.apiserver_port);
+        let is_server = node.is_server() || options.roll.servers.contains(&node.name);
+        // With no other server, the API that answers us is this one.
+        if options.skip.quorum || !is_server || !Servers::serves_api(node) || servers.count() < 2 {
+            return Look::Done(());
+        }
+        let Some(objection) = servers.objection(node).await else { return Look::Done(()) };
+        self.job
+            .call
+            .waiting(Code::NotBack, format!("settling: the API server of {} is not ready ({objection})", node.name));
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        Look::Again(Duration::ZERO)
+    }
+
+    /// Waits for the cluster, and returns the other nodes that were excused for being out.
+    pub async fn cluster(&mut self) -> Outcome<Vec<String>> {
+        let (job, api, name) = (self.job, self.api, self.name);
+        if job.options.skip.health {
+            return Ok(Vec::new());
+        }
+        let health = &job.options.health;
+        let (mut streak, mut sizes, began) = (Streak::default(), OwnerSizes::default(), Instant::now());
+        api.wait_for(async || {
+            let (cluster, (others, record)) = (self.monitor.snapshot(), self.claims()?);
+            let regains = sizes.due(&record.owners);
+            let leniency = Leniency {
+                out: others.claims.iter().map(|(node, claim)| (node.as_str(), Some(&claim.record))).collect(),
+                cordons: true,
+                returned: Some(name),
+                regains: &regains,
+                affected: health
+                    .affected_only
+                    .then(|| regains.iter().map(|regain| &regain.owner).collect::<BTreeSet<_>>()),
+                tolerance: if health.tolerate_existing {
+                    Tolerance::NoWorseThan(&record.troubles)
+                } else {
+                    Tolerance::Nothing
+                },
+            };
+            let mut verdict = self.monitor.judge(&cluster, &leniency);
+            let lagging = OwnerSizes::lagging(&regains, &verdict.unhealthy);
+            verdict.unhealthy.extend(record.missing_residents(&cluster, name, &health.filter));
+            // A gate such as "every volume is healthy" cannot open while another node is out.
+            if others.claims.is_empty() {
+                verdict.unhealthy.extend(self.monitor.closed_gates());
+            }
+            let outdated = verdict.excused_a_cordon && began.elapsed() < SCHEDULER_RETRY;
+            let look = streak.observe(&job.call, "settling", verdict, health.stable_for);
+            sizes.refresh(&job.call, api, &lagging).await;
+            Ok(match look {
+                Look::Done(()) if outdated => Look::WAIT,
+                Look::Done(()) => Look::Done(others.claims.into_keys().collect()),
+                Look::Again(after) => Look::Again(after),
+            })
+        })
+        .await
+    }
+}
