@@ -32,6 +32,7 @@ class Unit:
             "ActiveState": "inactive",
             "SubState": "dead",
             "UnitFileState": "",
+            "Type": "notify",
             "InvocationID": "",
         } | self.properties
 

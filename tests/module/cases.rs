@@ -7,10 +7,7 @@ fn cases() -> Vec<Value> {
 }
 
 fn judge(title: &str) {
-    let mut case = cases()
-        .into_iter()
-        .find(|case| case["case"] == title)
-        .unwrap();
+    let mut case = cases().into_iter().find(|case| case["case"] == title).unwrap();
     for object in case["objects"].as_array_mut().unwrap() {
         // Without a UID of its own, an Event gets its pod's real one.
         if let Some(Value::Object(involved)) = object.get_mut("involvedObject") {
@@ -20,24 +17,15 @@ fn judge(title: &str) {
     let cluster = Cluster::bare();
     let stored = cluster.apply(case["objects"].take());
     for name in items(&case["then_delete"]) {
-        let pod = stored
-            .iter()
-            .find(|object| object["metadata"]["name"] == *name)
-            .unwrap();
+        let pod = stored.iter().find(|object| object["metadata"]["name"] == *name).unwrap();
         cluster.delete("Pod", &key(pod));
     }
 
-    let outcome = cluster
-        .run(json!({"state": "healthy", "wait": false}))
-        .changed(false);
+    let outcome = cluster.run(json!({"state": "healthy", "wait": false})).changed(false);
 
     let healthy = case["healthy"] == true;
     let mut outcome = outcome.code(if healthy { 0 } else { 14 });
-    assert_eq!(
-        items(&outcome["unhealthy"]).is_empty(),
-        healthy,
-        "{outcome}"
-    );
+    assert_eq!(items(&outcome["unhealthy"]).is_empty(), healthy, "{outcome}");
     for words in items(&case["result_mentions"]) {
         outcome = outcome.mentions(text(words));
     }

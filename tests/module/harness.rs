@@ -17,48 +17,24 @@ fn kubectl(cluster: &Cluster, kubeconfig: &str, arguments: &str) -> Output {
 #[test]
 fn the_monitor_sees_the_worst_moment() {
     let cluster = Cluster::agents(3);
-    cluster.workload(
-        json!({"name": "web", "replicas": 3, "node": "agent-1", "budget": {"maxUnavailable": 1}}),
-    );
+    cluster.workload(json!({"name": "web", "replicas": 3, "node": "agent-1", "budget": {"maxUnavailable": 1}}));
     assert_eq!(cluster.pods_on("agent-1").len(), 3);
     cluster.call("monitor.track", json!({"selector": "app=web"}));
-    cluster.call(
-        "pods.behave",
-        json!({"labels": {"app": "web"}, "sim": {"run": "never-ready"}}),
-    );
+    cluster.call("pods.behave", json!({"labels": {"app": "web"}, "sim": {"run": "never-ready"}}));
     let state = json!({"claims": {"agent-3": {"phase": "draining"}}}).to_string();
     let metadata = json!({"name": "noderoll", "namespace": "kube-system"});
-    cluster.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"state.json": state}}));
+    cluster
+        .apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"state.json": state}}));
 
-    for command in [
-        "drain agent-1 --disable-eviction",
-        "cordon agent-2",
-        "uncordon agent-1 agent-2",
-    ] {
-        assert!(
-            kubectl(&cluster, "proxy_kubeconfig", command)
-                .status
-                .success()
-        );
+    for command in ["drain agent-1 --disable-eviction", "cordon agent-2", "uncordon agent-1 agent-2"] {
+        assert!(kubectl(&cluster, "proxy_kubeconfig", command).status.success());
     }
 
     let report = cluster.call("monitor.report", json!({}));
     assert_eq!(report["lowest_ready"]["app=web"], 0);
-    assert_eq!(
-        [
-            &report["most_cordoned"],
-            &report["most_claimed"],
-            &report["most_out"]
-        ],
-        [2, 1, 3]
-    );
+    assert_eq!([&report["most_cordoned"], &report["most_claimed"], &report["most_out"]], [2, 1, 3]);
     assert_eq!(report["cordoned"], json!([]));
-    assert_eq!(
-        cluster
-            .requests(json!({"agent": "kubectl/", "verb": "delete", "resource": "pods"}))
-            .len(),
-        3
-    );
+    assert_eq!(cluster.requests(json!({"agent": "kubectl/", "verb": "delete", "resource": "pods"})).len(), 3);
 }
 
 #[test]
@@ -70,21 +46,13 @@ fn the_proxy_and_the_webhook_refuse_as_told() {
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
 
-    cluster.call(
-        "proxy.fault",
-        json!({"fault": "status", "path": "/pods", "times": 1, "message": "on fire"}),
-    );
+    cluster.call("proxy.fault", json!({"fault": "status", "path": "/pods", "times": 1, "message": "on fire"}));
     assert!(output_of("get pods").contains("on fire"));
     assert!(output_of("get pods").contains("kafka"));
     cluster.call("proxy.fault", json!({"fault": "expire"}));
     assert!(output_of("get --raw /api/v1/pods?watch=1").contains("too old resource version"));
 
-    cluster.call(
-        "webhook.deny",
-        json!({"code": 400, "message": "mine to move", "delete_after": 0}),
-    );
+    cluster.call("webhook.deny", json!({"code": 400, "message": "mine to move", "delete_after": 0}));
     assert!(output_of("drain agent-1 --force").contains("mine to move"));
-    wait_until("the webhook to delete the pod", || {
-        cluster.pods_on("agent-1").is_empty()
-    });
+    wait_until("the webhook to delete the pod", || cluster.pods_on("agent-1").is_empty());
 }

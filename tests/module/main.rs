@@ -3,4 +3,5 @@
 pub mod common;
 
 mod cases;
+mod chaos;
 mod harness;

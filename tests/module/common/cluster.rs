@@ -12,10 +12,7 @@ pub struct Cluster {
 impl Cluster {
     /// `spec` holds the arguments of the harness's `reset`.
     pub fn new(spec: Value) -> Self {
-        let mut cluster = Self {
-            control: Some(Control::take()),
-            info: Value::Null,
-        };
+        let mut cluster = Self { control: Some(Control::take()), info: Value::Null };
         cluster.info = cluster.call("reset", spec);
         cluster
     }
@@ -58,22 +55,13 @@ impl Cluster {
     pub fn on_host(&self, node: &str, args: Value) -> Module {
         let host = &self.info["hosts"][node];
         let module = Module::new(merged(json!({"data_dir": host["data_dir"]}), args));
-        host["env"]
-            .as_object()
-            .unwrap()
-            .iter()
-            .fold(module, |module, (name, value)| {
-                module.env(name, text(value))
-            })
+        host["env"].as_object().unwrap().iter().fold(module, |module, (name, value)| module.env(name, text(value)))
     }
 
     /// `state: rolled` for a node, with its `restart_command`, and `more` options.
     pub fn roll(&self, node: &str, more: Value) -> Module {
         let command = &self.info["hosts"][node]["restart_command"];
-        self.module(merged(
-            json!({"state": "rolled", "name": node, "restart_command": command}),
-            more,
-        ))
+        self.module(merged(json!({"state": "rolled", "name": node, "restart_command": command}), more))
     }
 
     #[track_caller]
@@ -84,11 +72,7 @@ impl Cluster {
     /// Takes one object or a list, each with its `status` if it is to have one. Returns them as stored.
     #[track_caller]
     pub fn apply(&self, objects: Value) -> Vec<Value> {
-        let objects = if objects.is_array() {
-            objects
-        } else {
-            json!([objects])
-        };
+        let objects = if objects.is_array() { objects } else { json!([objects]) };
         self.call_for_list("apply", json!({"objects": objects}))
     }
 
@@ -116,10 +100,7 @@ impl Cluster {
 
     #[track_caller]
     pub fn write_status(&self, kind: &str, name: &str, status: Value) -> Value {
-        self.call(
-            "write_status",
-            json!({"kind": kind, "name": name, "status": status}),
-        )
+        self.call("write_status", json!({"kind": kind, "name": name, "status": status}))
     }
 
     #[track_caller]
@@ -130,19 +111,12 @@ impl Cluster {
     /// Changes one `sim/` annotation of a pod, such as `run` to `ready`.
     #[track_caller]
     pub fn simulate(&self, pod: &str, option: &str, value: &str) {
-        self.patch(
-            "Pod",
-            pod,
-            json!({"metadata": {"annotations": {format!("sim/{option}"): value}}}),
-        );
+        self.patch("Pod", pod, json!({"metadata": {"annotations": {format!("sim/{option}"): value}}}));
     }
 
     /// The `namespace/name` of each pod on a node, sorted.
     pub fn pods_on(&self, node: &str) -> Vec<String> {
-        let pods = self.call_for_list(
-            "list",
-            json!({"kind": "Pod", "fields": format!("spec.nodeName={node}")}),
-        );
+        let pods = self.call_for_list("list", json!({"kind": "Pod", "fields": format!("spec.nodeName={node}")}));
         pods.iter().map(key).collect()
     }
 
@@ -155,9 +129,7 @@ impl Cluster {
     /// What the module keeps in the cluster, or null.
     pub fn stored_state(&self) -> Value {
         let stored = self.get("ConfigMap", "kube-system/noderoll");
-        stored["data"]["state.json"]
-            .as_str()
-            .map_or(Value::Null, |state| serde_json::from_str(state).unwrap())
+        stored["data"]["state.json"].as_str().map_or(Value::Null, |state| serde_json::from_str(state).unwrap())
     }
 
     #[track_caller]
@@ -167,10 +139,7 @@ impl Cluster {
 
     /// The node of each restart so far, in order.
     pub fn restarts(&self) -> Vec<String> {
-        self.call_for_list("restarts", json!({}))
-            .iter()
-            .map(|each| text(&each["node"]).to_owned())
-            .collect()
+        self.call_for_list("restarts", json!({})).iter().map(|each| text(&each["node"]).to_owned()).collect()
     }
 
     /// The module's requests from the audit log that match, such as `{"resource": "pods/eviction"}`.

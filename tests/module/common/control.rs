@@ -29,9 +29,7 @@ impl Control {
     }
 
     pub fn call(&self, call: &str, args: Value) -> Result<Value, String> {
-        let mut answer = self
-            .exchange(&json!({"call": call, "args": args}))
-            .map_err(|error| error.to_string())?;
+        let mut answer = self.exchange(&json!({"call": call, "args": args})).map_err(|error| error.to_string())?;
         match answer["error"].as_str() {
             Some(error) => Err(error.to_owned()),
             None => Ok(answer["ok"].take()),
@@ -56,13 +54,8 @@ impl Control {
             .spawn()
             .expect("the harness needs its tools: run scripts/setup");
         let mut socket = String::new();
-        BufReader::new(process.stdout.take().unwrap())
-            .read_line(&mut socket)
-            .unwrap();
+        BufReader::new(process.stdout.take().unwrap()).read_line(&mut socket).unwrap();
         assert!(!socket.is_empty(), "the control plane did not start");
-        Self {
-            _process: process,
-            socket: socket.trim_end().to_owned(),
-        }
+        Self { _process: process, socket: socket.trim_end().to_owned() }
     }
 }

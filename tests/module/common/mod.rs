@@ -19,9 +19,7 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../..")
-        .join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
 /// Polls until `found` gives something, and fails the test when patience runs out.
@@ -33,9 +31,7 @@ pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
             return value;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(
-            (started.elapsed() / 5).clamp(Duration::from_millis(10), Duration::from_millis(100)),
-        );
+        std::thread::sleep((started.elapsed() / 5).clamp(Duration::from_millis(10), Duration::from_millis(100)));
     }
 }
 
@@ -59,16 +55,12 @@ pub fn merged(mut base: Value, changes: Value) -> Value {
 
 #[track_caller]
 pub fn text(value: &Value) -> &str {
-    value
-        .as_str()
-        .unwrap_or_else(|| panic!("not text: {value}"))
+    value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
 }
 
 #[track_caller]
 pub fn items(value: &Value) -> &[Value] {
-    value
-        .as_array()
-        .unwrap_or_else(|| panic!("not a list: {value}"))
+    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
 }
 
 /// An object's `namespace/name`, or its name where it has no namespace.
@@ -82,9 +74,6 @@ pub fn key(object: &Value) -> String {
 
 /// Whether a pod or a node has Ready=True.
 pub fn is_ready(object: &Value) -> bool {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.any(|each| each["type"] == "Ready" && each["status"] == "True")
 }

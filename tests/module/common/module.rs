@@ -22,8 +22,7 @@ pub struct Module {
 
 impl Module {
     pub fn binary() -> PathBuf {
-        std::env::var_os("NODEROLL_BIN")
-            .map_or_else(|| repository("library/noderoll"), PathBuf::from)
+        std::env::var_os("NODEROLL_BIN").map_or_else(|| repository("library/noderoll"), PathBuf::from)
     }
 
     pub fn new(args: Value) -> Self {
@@ -45,11 +44,7 @@ impl Module {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        Self {
-            args,
-            command,
-            home,
-        }
+        Self { args, command, home }
     }
 
     /// A call whose file of arguments holds exactly these bytes.
@@ -91,10 +86,7 @@ impl Module {
 
     /// Starts the call, with a `progress_file` unless it has one.
     pub fn spawn(mut self) -> Running {
-        self.args = merged(
-            json!({"progress_file": self.home().join("progress")}),
-            self.args,
-        );
+        self.args = merged(json!({"progress_file": self.home().join("progress")}), self.args);
         self.start()
     }
 
@@ -102,25 +94,14 @@ impl Module {
         if !self.args.is_null() {
             fs::write(self.home().join("args"), self.args.to_string()).unwrap();
         }
-        let mut child = self
-            .command
-            .spawn()
-            .expect("the module is missing: run `make build`, or set NODEROLL_BIN");
+        let mut child = self.command.spawn().expect("the module is missing: run `make build`, or set NODEROLL_BIN");
         let output = Some([read_all(child.stdout.take()), read_all(child.stderr.take())]);
-        Running {
-            child,
-            output,
-            module: self,
-        }
+        Running { child, output, module: self }
     }
 }
 
 fn read_all(stream: Option<impl Read + Send + 'static>) -> JoinHandle<String> {
-    thread::spawn(|| {
-        stream
-            .map(|stream| std::io::read_to_string(stream).unwrap())
-            .unwrap_or_default()
-    })
+    thread::spawn(|| stream.map(|stream| std::io::read_to_string(stream).unwrap()).unwrap_or_default())
 }
 
 /// A call under way. Dropping it kills the module.
@@ -134,16 +115,13 @@ impl Running {
     /// All of `progress_file` so far.
     pub fn progress(&self) -> String {
         let path = self.module.args["progress_file"].as_str();
-        path.and_then(|path| fs::read_to_string(path).ok())
-            .unwrap_or_default()
+        path.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default()
     }
 
     /// Fails at once if the module ends without having written `wanted`.
     #[track_caller]
     pub fn wait_for_progress(&mut self, wanted: &str) {
-        self.wait_until(&format!("{wanted:?} in the progress file"), |running| {
-            running.progress().contains(wanted)
-        });
+        self.wait_until(&format!("{wanted:?} in the progress file"), |running| running.progress().contains(wanted));
     }
 
     /// Waits for something that the module is to bring about, and fails at once if it ends without that.
@@ -154,11 +132,7 @@ impl Running {
             let held = holds(self);
             (held || ended).then_some(held)
         });
-        assert!(
-            held,
-            "the module ended while the test waited for {what}: {:?}",
-            self.collect()
-        );
+        assert!(held, "the module ended while the test waited for {what}: {:?}", self.collect());
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -176,8 +150,7 @@ impl Running {
     /// Waits for the result, and holds it to the protocol.
     #[track_caller]
     pub fn finish(self) -> Outcome {
-        self.finish_or_die()
-            .expect("the module died of a signal, without a result")
+        self.finish_or_die().expect("the module died of a signal, without a result")
     }
 
     /// As `finish`, but gives nothing where a signal killed the module.
@@ -199,9 +172,7 @@ impl Running {
     pub fn collect(&mut self) -> (ExitStatus, String, String) {
         let status = wait_for("the module to end", || self.child.try_wait().unwrap());
         let output = self.output.take().expect("the output was collected before");
-        wait_until("the module's output to close", || {
-            output.iter().all(JoinHandle::is_finished)
-        });
+        wait_until("the module's output to close", || output.iter().all(JoinHandle::is_finished));
         let [stdout, stderr] = output.map(|reader| reader.join().unwrap());
         (status, stdout, stderr)
     }
@@ -210,11 +181,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         if thread::panicking() {
-            eprintln!(
-                "arguments: {}\nprogress:\n{}",
-                self.module.args,
-                self.progress()
-            );
+            eprintln!("arguments: {}\nprogress:\n{}", self.module.args, self.progress());
         }
         self.signal(SIGKILL);
         self.child.wait().unwrap();

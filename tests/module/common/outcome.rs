@@ -16,52 +16,27 @@ pub struct Outcome {
 impl Outcome {
     /// Asserts what must hold on every path.
     #[track_caller]
-    pub(super) fn checked(
-        status: ExitStatus,
-        stdout: &str,
-        stderr: &str,
-        progress: String,
-    ) -> Self {
+    pub(super) fn checked(status: ExitStatus, stdout: &str, stderr: &str, progress: String) -> Self {
         assert_eq!(stderr, "", "stderr must be empty; stdout: {stdout}");
         let result = match serde_json::from_str(stdout) {
             Ok(result @ Value::Object(_)) => result,
             other => panic!("stdout must be exactly one JSON object ({other:?}): {stdout}"),
         };
         let it = Self { result, progress };
-        assert_eq!(
-            status.code().map(i64::from),
-            Some(it.rc()),
-            "the exit status must equal rc: {it}"
-        );
+        assert_eq!(status.code().map(i64::from), Some(it.rc()), "the exit status must equal rc: {it}");
         assert_eq!(it["failed"], it.rc() != 0, "failed must follow rc: {it}");
-        assert!(
-            it["changed"].is_boolean() && it["elapsed"].is_number(),
-            "changed or elapsed is missing: {it}"
-        );
-        assert!(
-            it["step"].is_string() && it["timings"].is_object(),
-            "step or timings is missing: {it}"
-        );
-        assert!(
-            (1..2000).contains(&it.msg().chars().count()),
-            "msg must be short, and not empty: {it}"
-        );
+        assert!(it["changed"].is_boolean() && it["elapsed"].is_number(), "changed or elapsed is missing: {it}");
+        assert!(it["step"].is_string() && it["timings"].is_object(), "step or timings is missing: {it}");
+        assert!((1..2000).contains(&it.msg().chars().count()), "msg must be short, and not empty: {it}");
         for list in ["evicted", "ignored", "blockers", "unhealthy"] {
-            let entries = it[list]
-                .as_array()
-                .unwrap_or_else(|| panic!("{list} is missing: {it}"));
-            assert!(
-                entries.windows(2).all(|pair| pair[0] != pair[1]),
-                "{list} has a duplicate: {it}"
-            );
+            let entries = it[list].as_array().unwrap_or_else(|| panic!("{list} is missing: {it}"));
+            assert!(entries.windows(2).all(|pair| pair[0] != pair[1]), "{list} has a duplicate: {it}");
         }
         it
     }
 
     pub fn rc(&self) -> i64 {
-        self["rc"]
-            .as_i64()
-            .unwrap_or_else(|| panic!("rc is missing: {self}"))
+        self["rc"].as_i64().unwrap_or_else(|| panic!("rc is missing: {self}"))
     }
 
     pub fn msg(&self) -> &str {
@@ -70,10 +45,7 @@ impl Outcome {
 
     /// One key of each entry of a list, such as the `reason` of each of the `blockers`.
     pub fn column(&self, list: &str, key: &str) -> Vec<&str> {
-        items(&self[list])
-            .iter()
-            .map(|entry| text(&entry[key]))
-            .collect()
+        items(&self[list]).iter().map(|entry| text(&entry[key])).collect()
     }
 
     #[track_caller]
@@ -108,10 +80,7 @@ impl Outcome {
     /// One of the warnings holds the words.
     #[track_caller]
     pub fn warns(self, words: &str) -> Self {
-        assert!(
-            holds(&self["warnings"], words),
-            "no warning has {words:?}: {self}"
-        );
+        assert!(holds(&self["warnings"], words), "no warning has {words:?}: {self}");
         self
     }
 
@@ -125,10 +94,7 @@ impl Outcome {
     /// Neither the result nor the progress file holds the words.
     #[track_caller]
     pub fn never_mentions(self, words: &str) -> Self {
-        assert!(
-            !holds(&self, words) && !self.progress.contains(words),
-            "the output has {words:?}: {self}"
-        );
+        assert!(!holds(&self, words) && !self.progress.contains(words), "the output has {words:?}: {self}");
         self
     }
 }
@@ -137,9 +103,7 @@ fn holds(value: &Value, words: &str) -> bool {
     match value {
         Value::String(text) => text.contains(words),
         Value::Array(entries) => entries.iter().any(|entry| holds(entry, words)),
-        Value::Object(entries) => entries
-            .iter()
-            .any(|(key, entry)| key.contains(words) || holds(entry, words)),
+        Value::Object(entries) => entries.iter().any(|(key, entry)| key.contains(words) || holds(entry, words)),
         _ => false,
     }
 }
