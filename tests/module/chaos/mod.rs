@@ -32,6 +32,8 @@ struct Roll {
     cluster: Cluster,
     rng: Rng,
     style: Style,
+    /// Otherwise the module must find out by itself that an earlier run is dead.
+    names_its_runs: bool,
     nodes: Vec<String>,
     allowed_out: u64,
     options: Value,
@@ -58,6 +60,7 @@ impl Roll {
             style: [Style::RestartCommand, Style::OnHost, Style::InSteps][(seed % 3) as usize],
             options: json!({"nodes": nodes, "max_unavailable": max_unavailable, "roll_id": roll_id, "timeout": 100}),
             faults: faults::draw(seed, &mut rng),
+            names_its_runs: rng.bool(),
             struck: BTreeMap::new(),
             done: BTreeMap::new(),
             story: vec![format!("seed {seed}: {kind}, max_unavailable {max_unavailable}, roll_id {roll_id:?}")],
@@ -72,8 +75,10 @@ impl Roll {
     fn run_until_done(&mut self) {
         for run in 1..=20 {
             let ended: Vec<_> = (1..run).map(|earlier| format!("run-{earlier}")).collect();
-            self.options["holder"] = json!(format!("run-{run}"));
-            self.options["ended_holders"] = json!(ended);
+            if self.names_its_runs {
+                self.options["holder"] = json!(format!("run-{run}"));
+                self.options["ended_holders"] = json!(ended);
+            }
             let mut order = self.nodes.clone();
             self.rng.shuffle(&mut order);
             let mut finished = 0;
