@@ -9,7 +9,7 @@ RESTART_SECONDS = 10
 
 
 def agents(bench: Bench) -> None:
-    """20 simulated agents at 25% and one by one. A restart is set to take 10 s; 40 pods start in 1 s, 10 at a time."""
+    """20 simulated agents at 25% and one by one. A restart takes an assumed 10 s. 40 pods, under a 25% budget."""
     count, restart_seconds = (4, 1) if bench.small else (20, RESTART_SECONDS)
 
     def roll(max_unavailable: str) -> Sample:

@@ -1,6 +1,7 @@
 """The health check on big clusters, and what a wait costs."""
 
 import functools
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -105,7 +106,8 @@ def idle(bench: Bench) -> None:
     ]
     for name, workload, arguments in waits:
         seen = requests("noderoll/", workload, functools.partial(module, timeout=timeout, **arguments))
-        lists = Counter(each["uri"] for each in seen if each["verb"] == "list" and not each["namespace"])
+        uris = (each["uri"] for each in seen if each["verb"] == "list" and not each["namespace"])
+        lists = Counter(re.sub(r"&?resourceVersion\w*=\w*", "", uri) for uri in uris)
         figure(f"{name}: requests", len(seen), 30)
         figure(f"{name}: cluster-wide lists repeated", lists.total() - len(lists), 0)
     seen = requests("kubectl/", blocked, lambda _: kubectl("drain", "agent-1", f"--timeout={timeout}s"))

@@ -18,6 +18,7 @@ def environment(info: Json) -> dict[str, str]:
     return os.environ | {
         "ANSIBLE_HOME": str(Path(info["scratch"], "ansible")),
         "ANSIBLE_LIBRARY": str(ROOT / "library"),
+        "ANSIBLE_DISPLAY_OK_HOSTS": "false",
         "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false",
         "ANSIBLE_FORCE_COLOR": str(sys.stdout.isatty()),
     }
