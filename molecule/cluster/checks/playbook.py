@@ -73,6 +73,9 @@ class Run:
         assert failures[0]["rc"] == code, failures[0]["msg"]
         return failures[0]
 
+    def interrupt(self):
+        self._process.send_signal(signal.SIGINT)
+
     def kill(self):
         """SIGKILL for Ansible, its workers and their ssh clients, none of which gets to notice another's end."""
         if not self.ended:

@@ -77,6 +77,33 @@ def test_killed_run_resumes(cluster, roll):
     cluster.assert_whole()
 
 
+def test_blocked_drain_is_shown_and_ctrl_c_undoes_it(cluster, roll):
+    def allow_unavailable(count):
+        patch = json.dumps({"spec": {"maxUnavailable": count}})
+        cluster.api.kubectl("patch", "pdb/web", f"--namespace={NAMESPACE}", "--type=merge", f"--patch={patch}")
+
+    def names_the_budget():
+        assert re.search(f"draining.*{NAMESPACE}/web", run.output) or run.ended
+
+    pods = cluster.pods("web")
+    host = next(host for host in reversed(cluster.hosts) if cluster.node_names[host] in pods.values())
+    restarted = cluster.count_restarts()
+    allow_unavailable(0)
+    try:
+        run = roll(cluster, limit=[host])
+        eventually(names_the_budget, 120)
+        assert cluster.cordoned() == [host]
+
+        run.interrupt()
+
+        assert run.wait() != 0
+        eventually(cluster.assert_whole, 60)
+    finally:
+        allow_unavailable(1)
+    assert restarted() == []
+    assert cluster.pods("web") == pods
+
+
 def test_of_two_runs_at_once_one_is_refused(cluster, roll, tmp_path):
     # The gate holds whichever run gets its node, so the two overlap however slow the machine is.
     gate = tmp_path / "gate"

@@ -23,7 +23,7 @@ def test_single_server_is_restarted_without_a_drain(roll):
             assert cluster.stored() == {}
 
 
-def test_split_roles_under_the_names_of_k3s(roll):
+def test_split_roles_under_the_names_of_k3s_through_sudo(roll):
     with Lab("split").running() as lab:
         cluster = Cluster(lab.inventory)
         with cluster.workload(replicas=2, probe_seconds=1):

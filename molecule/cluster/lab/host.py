@@ -79,8 +79,11 @@ def own_cgroups() -> dict[str, Path]:
     return cgroups
 
 
-def make_cgroup(path: Path) -> None:
+def make_cgroup(path: Path, processes: int) -> None:
     path.mkdir()
+    if (path / "cpu.shares").exists():
+        # Otherwise the whole lab gets one process's share of a busy machine, and etcd starves.
+        (path / "cpu.shares").write_text(str(1024 * processes))
     if (path / "cpuset.cpus").exists():
         # A new cpuset has no processor and no memory, and takes no process until it does.
         for setting in ("cpuset.cpus", "cpuset.mems"):

@@ -19,6 +19,7 @@ from .host import CHECKOUT, IMAGE, KUBERNETES, SCRIPTS, LabError, run
 from .topology import TOPOLOGIES
 
 START_TIMEOUT = 300
+BUSY_PROCESSES_A_NODE = 4
 
 SSH_CONFIG = """\
 Host *
@@ -110,6 +111,8 @@ class Lab:
         variables = {
             # Ansible's own socket names would be the same for every lab.
             "ansible_ssh_common_args": f"-F {self.state}/ssh_config -o ControlPath={self.state}/ssh-%n",
+            "ansible_user": self.topology.user,
+            "ansible_become": self.topology.user != "root",
             "ansible_python_interpreter": "/usr/bin/python3",
         }
         hosts = {node.host: None for node in self.topology.nodes}
@@ -125,7 +128,7 @@ class Lab:
         cgroups = {hierarchy: own / self.state.name for hierarchy, own in host.own_cgroups().items()}
         (self.state / "cgroups").write_text("".join(f"{hierarchy} {path}\n" for hierarchy, path in cgroups.items()))
         for path in cgroups.values():
-            host.make_cgroup(path)
+            host.make_cgroup(path, processes=BUSY_PROCESSES_A_NODE * len(self.topology.nodes))
 
     def _remove_cgroups(self) -> None:
         with contextlib.suppress(FileNotFoundError):

@@ -66,6 +66,7 @@ class Node:
 class Topology:
     distribution: Distribution
     nodes: tuple[Node, ...]
+    user: str = "root"
 
     @property
     def etcd_members(self) -> list[Node]:
@@ -88,5 +89,5 @@ def _agent(number: int) -> Node:
 TOPOLOGIES = {
     "five": Topology(RKE2, (_agent(1), _server(1), _server(2), _server(3), _agent(2))),
     "single": Topology(RKE2, (_server(1),)),
-    "split": Topology(K3S, (_agent(1), Node("e1", 11, etcd=True), Node("c1", 12, control_plane=True))),
+    "split": Topology(K3S, (_agent(1), Node("e1", 11, etcd=True), Node("c1", 12, control_plane=True)), user="admin"),
 }
