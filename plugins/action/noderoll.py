@@ -21,7 +21,7 @@ from ansible.utils.display import Display
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
-from noderoll_controller import binaries, progress
+from noderoll_controller import binaries, holder, progress, report
 from noderoll_controller.launcher import Launcher, fits_a_command_line
 from noderoll_controller.text import Data, plain, printable
 
@@ -56,10 +56,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         reports, errors = self._launch(script, inline, lambda: self._relay(given_progress))
         status, diagnostics = reports.get("exit", ("unknown", ""))
         result = _parse(reports["ready"][1], status, errors)
-        if result["failed"] and "diagnostics_file" in own_files and diagnostics.strip():
-            result["diagnostics_path"] = _save(
-                diagnostics, diagnostics_dir, arguments.get("name") or arguments["state"]
-            )
+        # The module names its file on the target, which is gone by now.
+        if "diagnostics_file" in own_files and result.pop("diagnostics_file", None):
+            subject = arguments.get("name") or arguments["state"]
+            result["diagnostics_path"] = _save(diagnostics, diagnostics_dir, subject)
         return result
 
     def _call_for_role(self, role: Data, arguments: Data) -> Data:
@@ -76,11 +76,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             if isinstance(arguments["kubeconfig"], str) and os.path.isfile(arguments["kubeconfig"]):
                 arguments["kubeconfig"] = os.path.abspath(arguments["kubeconfig"])
         try:
-            return self._call(arguments, role.get("diagnostics_dir", ""))
+            result = self._call(arguments, role.get("diagnostics_dir", ""))
         except AnsibleConnectionFailure as error:
             return {"failed": True, "lost_host": self._target(), "msg": f"{self._target()} is unreachable: {error}"}
         except AnsibleError as error:
             return {"failed": True, "msg": f"On {self._target()}: {error}"}
+        if "plan" in result:
+            result["warnings"] = report.warnings_beside_plan(result, holder.ended_among(result["claims"]))
+        return result
 
     def _call_async(self, arguments: Data) -> Data:
         """Ansible's async wrapper must upload a module, so it gets a stub that runs the verified copy."""
@@ -155,7 +158,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             output = poller._low_level_execute_command(self._launcher.last_progress(given_path))
             return self._launcher.reports(output["stdout"])["progress"][0]
 
-        return progress.relayed(self._variables["inventory_hostname"], last_line)
+        # The host of a run_once task is only the play's first.
+        host = self._target() if self._task.run_once else self._variables["inventory_hostname"]
+        return progress.relayed(host, last_line)
 
     def _target(self) -> str:
         return str(self._task.delegate_to or self._variables["inventory_hostname"])

@@ -174,9 +174,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             if problems := dict.fromkeys(entry["problem"] for entry in plan if entry["problem"]):
                 raise Refusal(" ".join(problems))
             roll["turns"] = turns
-            roll["ended_holders"] = sorted(
-                filter(holder.has_ended, {claim["holder"] for claim in results[0]["claims"]})
-            )
+            roll["ended_holders"] = holder.ended_among(results[0]["claims"])
         roll["places"] = schedule.places(roll, self._members(roll), int(self._variables["ansible_forks"]))
         roll_ids = {node: options["roll_id"] for node, options in self._options_by_node(roll).items()}
         roll["queue"] = schedule.queue(roll, roll_ids)
@@ -194,11 +192,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         paths = [row["diagnostics"] for row in failed] + [result.get("diagnostics_path") for result in plans]
         diagnostics = [path for path in paths if path]
 
-        summary, reason = "", roll["problem"] or " ".join(f"{row['node']}: {row['failure']}" for row in failed)
+        summary, reason = "", roll["problem"] or report.stop_reason(failed)
         if roll["problem"]:
             summary = "The roll did not start, and no node was touched."
         elif failed:
-            summary = f"The roll stopped at {some([row['node'] for row in failed])}. Run it again to resume."
+            nodes = some([row["node"] for row in failed])
+            summary = f"The roll stopped at {nodes}. Run it again to resume."
+            if self._task.check_mode:
+                summary = f"The roll would stop at {nodes}."
         closing = [summary, reason, *(f"Diagnostics: {path}" for path in diagnostics)]
         _show([*report.outcome_lines(rows), *(printable(line) for line in closing if line)])
 

@@ -70,12 +70,11 @@ def test_no_cluster_group_is_an_error(site):
 
 def test_a_failure_stops_the_roll_and_the_next_run_resumes(site):
     site = site(servers=1, agents=2)
-    site.host("agent-1")["rke2_rolling_restart_timeout"] = "10s"
-    site.call("node.on_restart", node="agent-1", kubelet="never")
+    site.call("node.on_restart", node="agent-1", unit="fails")
 
     run = site.roll().failed("The roll stopped at agent-1")
 
-    outcomes = {"server-1": "restarted", "agent-1": "FAILED at prove (code 13)", "agent-2": "not started"}
+    outcomes = {"server-1": "restarted", "agent-1": "FAILED at restart (code 13)", "agent-2": "not started"}
     assert run.outcomes() == outcomes
     diagnostics = Path(re.search(r"^Diagnostics: (.*)$", run.output, re.MULTILINE)[1])
     assert diagnostics.parent == site.folder / "diagnostics"
@@ -86,7 +85,6 @@ def test_a_failure_stops_the_roll_and_the_next_run_resumes(site):
     assert site.call("monitor.report")["cordoned"] == ["agent-1"]
 
     site.call("node.on_restart", node="agent-1")
-    del site.host("agent-1")["rke2_rolling_restart_timeout"]
     run = site.roll().succeeded()
 
     assert site.restarted() == ["server-1", "agent-1", "agent-1", "agent-2"]
@@ -108,7 +106,7 @@ def test_a_live_run_is_respected_and_a_killed_one_is_resumed_at_once(site):
         held.unlink(missing_ok=True)
     wait_until(gone.exists)
 
-    site.roll("--limit=agent-1").succeeded()
+    assert "take_over" not in site.roll("--limit=agent-1").succeeded().output
     assert site.restarted() == ["agent-1"]
     site.assert_nothing_left()
 

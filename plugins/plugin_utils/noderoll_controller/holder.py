@@ -7,7 +7,10 @@ import hashlib
 import os
 import re
 import socket
+from collections.abc import Iterable
 from pathlib import Path
+
+from .text import Data
 
 _HOLDER = re.compile(r".*:(?P<pid>\d+)/(?P<started>\d+)\.(?P<scope>[0-9a-f]+)")
 
@@ -28,6 +31,10 @@ def has_ended(holder: str) -> bool:
         return match is not None and match["scope"] == _scope() and _start_time(int(match["pid"])) != match["started"]
     except OSError:
         return False
+
+
+def ended_among(claims: Iterable[Data]) -> list[str]:
+    return sorted(filter(has_ended, {claim["holder"] for claim in claims}))
 
 
 def _user() -> str:

@@ -22,8 +22,24 @@ def plan_lines(plan: Sequence[Data], batches: Sequence[Sequence[str]]) -> list[s
         counts = [str(len(entry["pods"])), str(len(blockers))]
         rows.append([turn_of.get(name, "-"), name, role, entry["action"], drain, *counts])
         notes += [f"{name}: blocked by {pod['namespace']}/{pod['name']} ({pod['reason']})" for pod in blockers]
-        notes += [f"{name}: {warning}" for warning in entry["warnings"]]
+        notes += [f"{name}: warning: {warning}" for warning in entry["warnings"]]
     return [*table(rows), *map(printable, notes)]
+
+
+def warnings_beside_plan(planned: Data, ended_holders: Sequence[str]) -> list[str]:
+    """Without those that the table shows, and those about the claims of dead runs, which this run will adopt."""
+    shown = {warning for entry in planned["plan"] for warning in entry["warnings"]}
+    return [
+        warning
+        for warning in planned.get("warnings", ())
+        if warning not in shown and not any(holder in warning for holder in ended_holders)
+    ]
+
+
+def stop_reason(failed: Sequence[Data]) -> str:
+    return " ".join(
+        row["failure"] if row["node"] in row["failure"] else f"{row['node']}: {row['failure']}" for row in failed
+    )
 
 
 def rows(roll: Data, states: Mapping[str, Data], check_mode: bool) -> list[Data]:

@@ -19,6 +19,4 @@
 
 - name: Fail, since the roll stopped
   ansible.builtin.fail:
-    msg: >-
-      {{ rke2_rolling_restart_report.summary }}{{ ' ' ~ rke2_rolling_restart_report.reason
-         if rke2_rolling_restart_failure or inventory_hostname == rke2_rolling_restart_roll.conductor else '' }}
+    msg: "{{ rke2_rolling_restart_report.summary }} The reason is under the table above."
