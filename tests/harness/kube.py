@@ -65,7 +65,9 @@ class Api:
                 return dict(answer["body"])
             if answer["code"] in allow:
                 return {}
-            if answer["code"] not in TRY_AGAIN or time.monotonic() > deadline:
+            # A server that is starting refuses writes with 403 until its admission caches are filled.
+            passing = answer["code"] in TRY_AGAIN or "not yet ready to handle request" in str(answer["body"])
+            if not passing or time.monotonic() > deadline:
                 raise HarnessError(f"{method} {path}: {answer['code']} {answer['body']}")
             await asyncio.sleep(0.1)
 

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::symlink;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::{self, JoinHandle};
@@ -26,7 +26,7 @@ impl Module {
     }
 
     pub fn new(args: Value) -> Self {
-        let home = TempDir::with_prefix("noderoll-run-").unwrap();
+        let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         // Off a simulated host these fail, so that no test can reach the machine's own systemd.
         let bin = home.path().join("bin");
         fs::create_dir(&bin).unwrap();
@@ -40,7 +40,6 @@ impl Module {
             .env_clear()
             .env("HOME", home.path())
             .env("PATH", format!("{}:/usr/bin:/bin", bin.display()))
-            .process_group(0)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
