@@ -4,14 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
+use http_body_util::BodyExt;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::{Api, ApiError};
+use super::{Api, ApiError, Path, Request};
 use crate::failure::Outcome;
 
 /// What a watch learnt this recently needs no second confirmation.
 const JUST_NOW: Duration = Duration::from_millis(250);
+const FIRST_WORD: Duration = Duration::from_secs(2);
 /// Verdicts also change with time alone, such as 30 s after a crash.
 const TICK: Duration = Duration::from_millis(500);
 
@@ -23,6 +25,8 @@ pub(super) struct Feed {
     pub caught_up: Cell<Option<Instant>>,
     pub ended: RefCell<Option<ApiError>>,
     pub reopen: Notify,
+    /// Reopening would prove nothing, so it is to list again instead.
+    pub distrusted: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -80,10 +84,24 @@ impl Api {
     /// Brings the watches up to date by reopening them, which costs no list.
     pub async fn catch_up(&self) -> Outcome<()> {
         let moment = Instant::now().checked_sub(JUST_NOW);
-        for feed in self.feeds().behind(moment)?.iter().filter(|feed| !feed.optional) {
+        let mut behind = self.feeds().behind(moment)?;
+        behind.retain(|feed| !feed.optional);
+        if behind.is_empty() {
+            return Ok(());
+        }
+        let streams = self.watches_stream().await;
+        for feed in behind {
+            feed.distrusted.set(!streams);
             feed.reopen.notify_one();
         }
         self.feeds().caught_up_since(moment).await
+    }
+
+    /// Behind a gateway that buffers, every watch opens and stays mute. This one must speak at once, of the first Node.
+    async fn watches_stream(&self) -> bool {
+        let request = Request::get(Path::nodes().with("watch", "true").with("resourceVersion", "0"));
+        let speaks = async { self.open(&request, 0).await.ok()?.frame().await?.ok() };
+        timeout(FIRST_WORD, speaks).await.is_ok_and(|frame| frame.is_some())
     }
 
     pub async fn next_change(&self, at_the_latest: Duration) {

@@ -134,6 +134,9 @@ impl<T: Resource> Follower<T> {
                 None => End::Lost,
             };
             if end == End::Reopen {
+                if self.feed.distrusted.take() {
+                    version = self.list().await?;
+                }
                 continue;
             }
             if began.elapsed() < SHORT_LIVED {
@@ -191,7 +194,9 @@ impl<T: Resource> Follower<T> {
                 frame = body.frame() => frame,
                 () = sleep_until(backlog_ends.unwrap_or(opened)), if backlog_ends.is_some() => {
                     backlog_ends = None;
-                    self.mark_caught_up();
+                    if !self.feed.distrusted.get() {
+                        self.mark_caught_up();
+                    }
                     continue;
                 }
                 () = sleep_until(opened + T::WATCH_PERIOD + OVERDUE) => return End::Lost,

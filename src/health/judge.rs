@@ -214,11 +214,11 @@ impl Court<'_> {
         let regains = self.leniency.regains;
         let ready =
             ready_by_owner(self.cluster, regains.iter().map(|regain| regain.owner.namespace.as_str()).collect());
-        for Regain { owner, ready: before, .. } in regains {
-            let workload = self.cluster.workloads.get(owner);
+        for regain @ Regain { owner, ready: before, .. } in regains {
+            let workload = self.cluster.workloads.get(owner).filter(|_| regain.is_watched());
             let due = match workload {
                 Some(workload) if self.admits(workload) => workload.wanted().min(*before),
-                None if !owner.is_workload() && self.filter.admits_namespace(&owner.namespace) => *before,
+                None if !regain.is_watched() && self.filter.admits_namespace(&owner.namespace) => *before,
                 _ => 0,
             };
             let has = ready.get(owner).copied().unwrap_or(0);

@@ -27,9 +27,7 @@ impl OwnerSizes {
     pub fn lagging<'a>(regains: &'a [Regain], findings: &[Finding]) -> Vec<&'a Regain> {
         regains
             .iter()
-            .filter(|regain| {
-                !regain.owner.is_workload() && findings.iter().any(|finding| regain.owner.is_subject_of(finding))
-            })
+            .filter(|regain| !regain.is_watched() && findings.iter().any(|finding| regain.owner.is_subject_of(finding)))
             .collect()
     }
 

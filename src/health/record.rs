@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Filter, OwnerKey, Snapshot};
-use crate::cluster::model::{Pod, Stamp};
+use crate::cluster::model::{Pod, Stamp, WorkloadKind};
 use crate::report::{Cause, Finding};
 
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
@@ -47,6 +47,13 @@ pub struct Regain {
     pub ready: u32,
     /// How many of its pods were on the node.
     pub moved: u32,
+}
+
+impl Regain {
+    /// Whether the owner is one of the watched workloads. OpenKruise has a StatefulSet of its own.
+    pub fn is_watched(&self) -> bool {
+        self.api_version.starts_with("apps/") && WorkloadKind::ALL.iter().any(|kind| kind.name() == self.owner.kind)
+    }
 }
 
 impl Record {

@@ -28,10 +28,6 @@ impl OwnerKey {
     pub fn finding(&self, cause: Cause) -> Finding {
         Finding::new(&self.kind, &self.namespace, &self.name, cause)
     }
-
-    pub fn is_workload(&self) -> bool {
-        WorkloadKind::ALL.iter().any(|kind| kind.name() == self.kind)
-    }
 }
 
 impl std::fmt::Display for OwnerKey {

@@ -34,6 +34,9 @@ pub struct Claim {
     pub server: bool,
     pub phase: Phase,
     pub since: Stamp,
+    /// When a run last set out to restart the node.
+    #[serde(default)]
+    pub taken: Stamp,
     pub expires: Stamp,
     pub failure: Option<String>,
     pub record: Record,
@@ -70,6 +73,7 @@ impl Claim {
             server,
             phase: Phase::Reserved,
             since: now,
+            taken: now,
             expires: now,
             failure: None,
             record,

@@ -83,6 +83,8 @@ impl Ledger {
     /// Ends the node's claim, and notes the node as finished.
     pub fn finish(&mut self, node: &str, scope: &Scope, now: Stamp) {
         let claim = self.claims.remove(node);
+        // However long this node took, the roll was not idle meanwhile.
+        let began = claim.as_ref().map_or(now, |claim| claim.taken);
         if let Some((finished, heir)) = claim.as_ref().zip(self.claims.values_mut().next()) {
             heir.record.inherit(&finished.record);
         }
@@ -90,7 +92,7 @@ impl Ledger {
         if let Some(roll_id) = claim.map_or(scope.roll_id.clone(), |claim| claim.roll_id.or(scope.roll_id.clone())) {
             self.restarted.insert(node.into(), Restart { roll_id, at: now });
         }
-        self.rolls.retain(|roll| scope.resumes(roll, now) || !scope.overlaps(roll));
+        self.rolls.retain(|roll| scope.resumes(roll, began) || !scope.overlaps(roll));
         if scope.roll_id.is_none() && !scope.resume_within.is_zero() && !scope.nodes.is_empty() {
             if !self.rolls.iter().any(|roll| scope.overlaps(roll)) {
                 self.rolls.push(Roll { pending: scope.nodes.iter().cloned().collect(), done: BTreeMap::new() });

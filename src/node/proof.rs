@@ -95,22 +95,24 @@ impl Evidence<'_> {
             !node.boot_id.is_empty() && !before.boot_id.is_empty() && node.boot_id != before.boot_id
         });
         let new_starts = of_kubelet(events).filter(|event| self.baseline.is_none_or(|before| before.is_new(event)));
-        let started = new_starts.filter_map(|event| event.last_seen()).max().filter(|at| {
-            self.moment.is_none_or(|(Moment::OldProcessDead(earliest) | Moment::CommandBegan(earliest))| {
-                *at >= earliest.into()
-            })
-        });
-        let heartbeat =
-            node.heartbeat().filter(|beat| self.baseline.is_none_or(|before| Some(*beat) != before.heartbeat));
-        let since = heartbeat.and_then(|beat| match self.moment {
-            Some(Moment::OldProcessDead(dead))
-                if beat.seconds > dead.as_second() || (beat == dead.into() && dead.subsec_nanosecond() == 0) =>
-            {
-                Some(started.unwrap_or(dead.into()))
+        let earliest = self.moment.map(|(Moment::OldProcessDead(at) | Moment::CommandBegan(at))| Stamp::from(at));
+        let start = new_starts.filter(|event| event.last_seen() >= earliest).max_by_key(|event| event.last_seen());
+        let started = start.and_then(|event| event.last_seen());
+        let since = node.heartbeat().and_then(|beat| {
+            let moved = self.baseline.is_none_or(|before| Some(beat) != before.heartbeat);
+            let after_start = started.filter(|started| moved && beat >= *started);
+            match self.moment {
+                Some(Moment::OldProcessDead(dead))
+                    if beat > dead.into() || (moved && beat == dead.into() && dead.subsec_nanosecond() == 0) =>
+                {
+                    Some(started.unwrap_or(dead.into()))
+                }
+                // Within the second of the restart the stamp could be the old kubelet's. Only the order of writes tells.
+                Some(Moment::OldProcessDead(_)) => {
+                    after_start.filter(|_| start.is_some_and(|event| node.revision >= event.revision()))
+                }
+                _ => after_start.or(Some(beat).filter(|_| moved && rebooted && started.is_none())),
             }
-            // Within the second of the restart the stamp could be the old kubelet's, so a Starting Event must back it.
-            Some(_) => started.filter(|started| beat >= *started),
-            None => started.filter(|started| beat >= *started).or(Some(beat).filter(|_| rebooted && started.is_none())),
         });
         let last = node.heartbeat().map_or("never".into(), |beat| beat.to_string());
         let stale = if node.is_ready() {

@@ -16,8 +16,9 @@ use crate::text;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 /// Long enough for a hiccup, such as the election after the last server's restart.
-const PATIENCE: Duration = Duration::from_secs(4);
+const PATIENCE: Duration = Duration::from_secs(10);
 const ASK_AGAIN: Duration = Duration::from_millis(500);
+const WAYS_OUT: &str = "Repair it first. If it is only out of reach from here, run the task on a server, or set apiserver_port; skip_checks: [quorum] overrides.";
 const USUAL_PORT: u16 = 6443;
 
 /// What `prepared` learnt, for the check on the node itself.
@@ -73,10 +74,7 @@ impl<'a> Servers<'a> {
     pub async fn check(&self, call: &Call, target: &str) -> Outcome<Quorum> {
         let others = || self.all.iter().filter(|node| node.name != target);
         let refuse = |node: &Node, cause: &str| {
-            format!(
-                "{target} may not go, for etcd's quorum: the server {} fails its live check ({cause}). Repair it first.",
-                node.name
-            )
+            format!("{target} may not go, for etcd's quorum: the server {} fails its live check ({cause}).", node.name)
         };
         if let Some((node, veto)) = others().find_map(|node| Some((node, node.etcd_veto.as_ref()?))) {
             return Err(Code::Unsafe
@@ -87,7 +85,7 @@ impl<'a> Servers<'a> {
         patiently(call, async || {
             let objections = join_all(asked.iter().map(|node| self.objection(node))).await;
             let failing = asked.iter().zip(objections).filter_map(|(node, cause)| Some(refuse(node, &cause?)));
-            failing.reduce(|all, next| format!("{all} {next}")).map_or(Ok(()), Err)
+            failing.reduce(|all, next| format!("{all} {next}")).map_or(Ok(()), |all| Err(format!("{all} {WAYS_OUT}")))
         })
         .await?;
 

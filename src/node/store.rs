@@ -38,12 +38,13 @@ fn collection() -> Path {
 
 /// What cannot be read is never overwritten: it may say that a node is out.
 fn parse(stored: Option<&ConfigMap>) -> Outcome<Ledger> {
-    let Some(content) = stored.and_then(|stored| stored.data.as_ref()?.get(KEY)) else { return Ok(Ledger::default()) };
+    let Some(data) = stored.and_then(|stored| stored.data.as_ref()) else { return Ok(Ledger::default()) };
     let unreadable = |cause: String| {
         Code::Unsafe.because(format!(
             "The claims in ConfigMap kube-system/{NAME} cannot be read: {cause}. If no roll is running, check that no node is out, and delete it."
         ))
     };
+    let content = data.get(KEY).ok_or_else(|| unreadable(format!("it has other keys, and no {KEY}")))?;
     let ledger: Value = serde_json::from_str(content).map_err(|error| unreadable(error.to_string()))?;
     if ledger["version"] != VERSION {
         return Err(unreadable(format!(

@@ -169,7 +169,7 @@ async fn claim(
                     was_own && (claim.phase == Phase::Reserved || (stake.undoable && claim.is_held_by(&roll.run)));
                 claim.hold(&roll.run, now);
                 claim.phase = claim.phase.clamp(Phase::Draining, Phase::Prepared);
-                (claim.roll_id, claim.proof) = (roll.scope.roll_id.clone(), None);
+                (claim.roll_id, claim.proof, claim.taken) = (roll.scope.roll_id.clone(), None, now);
             } else if is_new || !was_own {
                 stake.reserved.extend(is_new.then(|| name.clone()));
                 claim.rest_with(&roll.run, now, roll.claim_for);

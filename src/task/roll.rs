@@ -64,19 +64,25 @@ pub async fn prepared(job: &Job) -> Outcome<String> {
 }
 
 pub async fn restored(job: &Job) -> Outcome<String> {
+    let name = job.options.name.as_deref().unwrap_or_default();
+    restore_by_name(job, name, job.options.restart.restarted_at.map(Moment::OldProcessDead)).await
+}
+
+/// For a restart that this call did not prepare.
+async fn restore_by_name(job: &Job, name: &str, moment: Option<Moment>) -> Outcome<String> {
     job.call.begin(Step::Prove);
     job.api().await?.expect_outage();
-    let (api, node) = job.named_node().await?;
-    let (name, restarted_at) = (&node.name, job.options.restart.restarted_at);
+    let (api, node) = job.find_node(name).await?;
     let ledger = job.store(api).read().await?;
-    let finished = prepare::already_finished(job, &ledger, name, api.now().into());
+    // A restart that is known to have happened is proved, whatever the records say.
+    let finished = moment.is_none().then(|| prepare::already_finished(job, &ledger, name, api.now().into())).flatten();
     job.call.set("already_done", finished.is_some());
     if let Some(message) = finished {
         return Ok(message);
     }
     job.admission(&[], &[], api.now().into()).check_claim(&ledger, name)?;
     let known = ledger.claims.get(name);
-    if !job.call.check_mode && restarted_at.is_none() && known.is_none_or(|claim| claim.phase < Phase::Prepared) {
+    if !job.call.check_mode && moment.is_none() && known.is_none_or(|claim| claim.phase < Phase::Prepared) {
         return Err(invalid(format!(
             "Nothing can prove a restart of {name}: run state: prepared before it, or give the restarted_at that state: restarted returned."
         )));
@@ -85,7 +91,7 @@ pub async fn restored(job: &Job) -> Outcome<String> {
         Some(_) => Some(prepare::adopt(job, api, name).await?),
         None => None,
     };
-    restore(job, api, &node, claim, restarted_at.map(Moment::OldProcessDead)).await
+    restore(job, api, &node, claim, moment).await
 }
 
 pub async fn rolled(job: &Job) -> Outcome<String> {
@@ -127,8 +133,5 @@ async fn restart_first(job: &Job, restart: &Restart, name: &str) -> Outcome<Stri
     if job.call.check_mode {
         return Ok(format!("{name} was restarted."));
     }
-    job.call.begin(Step::Prove);
-    job.api().await?.expect_outage();
-    let (api, node) = job.find_node(name).await?;
-    restore(job, api, &node, None, Some(restarted_at.map_or(Moment::CommandBegan(began), Moment::OldProcessDead))).await
+    restore_by_name(job, name, Some(restarted_at.map_or(Moment::CommandBegan(began), Moment::OldProcessDead))).await
 }

@@ -52,6 +52,10 @@ impl Event {
         self.series.last_observed_time.or(self.last_timestamp).or(self.event_time).or(self.first_timestamp)
     }
 
+    pub fn revision(&self) -> u64 {
+        self.metadata.resource_version.parse().unwrap_or_default()
+    }
+
     pub fn times(&self) -> u32 {
         self.count.max(self.series.count).max(1)
     }

@@ -18,6 +18,8 @@ pub const CORDON_MARK: &str = "noderoll/cordon";
 pub struct Node {
     pub name: String,
     pub uid: String,
+    /// Its resource version, which counts the writes to etcd.
+    pub revision: u64,
     pub labels: Labels,
     pub cordoned: bool,
     pub has_cordon_mark: bool,
@@ -97,9 +99,10 @@ struct Wire {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Metadata {
     name: String,
+    resource_version: String,
     uid: String,
     labels: Labels,
     annotations: BTreeMap<String, serde::de::IgnoredAny>,
@@ -142,6 +145,7 @@ impl From<Wire> for Node {
         Self {
             name: metadata.name,
             uid: metadata.uid,
+            revision: metadata.resource_version.parse().unwrap_or_default(),
             labels: metadata.labels,
             cordoned: spec.unschedulable,
             has_cordon_mark: metadata.annotations.contains_key(CORDON_MARK),
