@@ -5,38 +5,39 @@ use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use serde_json::Value;
+
 /// Hundreds of times the size of a real kubeconfig or arguments file.
 const SIZE_LIMIT_MIB: u64 = 16;
 
 /// Refuses pipes and devices, which could block past any deadline.
-pub fn check_readable(path: &Path) -> io::Result<()> {
-    let metadata = fs::metadata(path)?;
-    if !metadata.is_file() {
+pub fn read_text(path: &Path) -> io::Result<String> {
+    if !fs::metadata(path)?.is_file() && path != "/dev/null" {
         return Err(io::Error::other("it is not a regular file"));
     }
-    check_size(metadata.len())
-}
-
-fn check_size(bytes: u64) -> io::Result<()> {
-    if bytes > SIZE_LIMIT_MIB << 20 {
-        return Err(io::Error::other(format!("it is larger than the limit of {SIZE_LIMIT_MIB} MiB")));
-    }
-    Ok(())
-}
-
-pub fn read_text(path: &Path) -> io::Result<String> {
-    check_readable(path)?;
     read_stream(path)
 }
 
 /// As `read_text`, but a pipe will do.
 pub fn read_stream(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    check_size(File::open(path)?.take((SIZE_LIMIT_MIB << 20) + 1).read_to_end(&mut bytes)? as u64)?;
+    if File::open(path)?.take((SIZE_LIMIT_MIB << 20) + 1).read_to_end(&mut bytes)? as u64 > SIZE_LIMIT_MIB << 20 {
+        return Err(io::Error::other(format!("it is larger than the limit of {SIZE_LIMIT_MIB} MiB")));
+    }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (_, _, true) => Err(io::Error::other("it is not UTF-8 text")),
     }
+}
+
+/// The first document, read as Go programs do. The parser's own message would quote nearby lines, and so secrets.
+pub fn parse_yaml(yaml: &str) -> Result<Value, String> {
+    let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+    let documents = serde_saphyr::from_multiple_with_options(yaml, options).map_err(|error| {
+        let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+        format!("it is not valid YAML{}", place.unwrap_or_default())
+    })?;
+    Ok(documents.into_iter().next().unwrap_or_default())
 }
 
 /// The module runs as root and these files often sit in /tmp, so a link is never followed.

@@ -115,7 +115,7 @@ fn path(text: &str) -> Option<String> {
 /// A list or mapping that a template turned into text is YAML's flow style.
 fn unfolded(value: Value) -> Value {
     match value.as_str().map(str::trim) {
-        Some(text) if text.starts_with(['[', '{']) => serde_saphyr::from_str(text).unwrap_or(value),
+        Some(text) if text.starts_with(['[', '{']) => crate::file::parse_yaml(text).unwrap_or(value),
         _ => value,
     }
 }

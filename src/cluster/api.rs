@@ -12,9 +12,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{sleep, timeout};
 
+use super::connection::Route;
 use super::feed::Feeds;
 use super::link::{Link, backoff, is_refusal};
-use super::model::Resource;
+use super::model::{Resource, decode_object};
 use super::{ApiError, Connection, Path, Request, Status};
 use crate::failure::Outcome;
 
@@ -38,7 +39,7 @@ struct Shared {
     /// The client, and when it was made. It is made anew, from the files, after an error.
     client: Mutex<(kube::Client, Instant)>,
     suspect: Cell<bool>,
-    server: http::Uri,
+    route: Route,
     link: RefCell<Link>,
     troubles: RefCell<Vec<Weak<Trouble>>>,
     permits: Semaphore,
@@ -48,12 +49,12 @@ struct Shared {
 
 impl Api {
     pub async fn connect(connection: Connection) -> Outcome<Self> {
-        let (client, server) = connection.open().await?;
+        let (client, route) = connection.open().await?;
         Ok(Self(Rc::new(Shared {
             connection,
             client: Mutex::new((client, Instant::now())),
             suspect: Cell::new(false),
-            server,
+            route,
             link: RefCell::new(Link::new(Instant::now())),
             troubles: RefCell::default(),
             permits: Semaphore::new(IN_FLIGHT),
@@ -67,7 +68,7 @@ impl Api {
     }
 
     pub fn server(&self) -> &http::Uri {
-        &self.0.server
+        &self.0.route.server
     }
 
     pub(super) fn feeds(&self) -> &Feeds {
@@ -194,7 +195,7 @@ impl Api {
 
     async fn get_as<T: DeserializeOwned>(&self, path: Path, need: Need) -> Result<Option<T>, ApiError> {
         match self.send_as(&Request::get(path), need, &|_| false).await {
-            Ok(body) => serde_json::from_slice(&body).map(Some).map_err(|error| ApiError::Garbled(error.to_string())),
+            Ok(body) => decode_object(&body).map(Some).map_err(ApiError::Garbled),
             Err(error) if error.code() == Some(404) => Ok(None),
             Err(error) => Err(error),
         }
@@ -281,15 +282,15 @@ impl Retries<'_> {
 
     fn located(&self, error: ApiError) -> ApiError {
         match error {
-            ApiError::NoAnswer(cause) => ApiError::NoAnswer(format!("{} ({cause})", self.api.server())),
-            ApiError::Tls(cause) => ApiError::Tls(format!("{cause}, at {}", self.api.server())),
+            ApiError::NoAnswer(cause) => ApiError::NoAnswer(format!("{} ({cause})", self.api.0.route)),
+            ApiError::Tls(cause) => ApiError::Tls(format!("{cause}, at {}", self.api.0.route)),
             other => other,
         }
     }
 }
 
 /// With jitter, so that the watches of many runs do not all come back at once.
-pub(super) fn retry_pause(failures: u32) -> Duration {
+pub fn retry_pause(failures: u32) -> Duration {
     backoff(Duration::from_millis(200), failures, Duration::from_secs(4)).mul_f64(0.75 + fastrand::f64() / 4.0)
 }
 

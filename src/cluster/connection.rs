@@ -8,7 +8,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::ExposeSecret;
 
-use super::proxy::{ProxyOptions, with_scheme};
+use super::proxy::{ProxyOptions, parse_url};
 use super::{ADMIN_FILES, Source, exec};
 use crate::failure::{Code, Outcome, invalid};
 use crate::{file, text};
@@ -32,6 +32,20 @@ pub struct Connection {
     pub redirect: Option<String>,
 }
 
+/// Where requests go.
+pub struct Route {
+    pub server: http::Uri,
+    /// Its host and port only.
+    proxy: Option<String>,
+}
+
+impl std::fmt::Display for Route {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(self.server.to_string().trim_end_matches('/'))?;
+        self.proxy.as_ref().map_or(Ok(()), |proxy| write!(out, " through the proxy {proxy}"))
+    }
+}
+
 impl Connection {
     /// For a local endpoint that must get none of the host's credentials.
     pub fn anonymous(server: &str) -> Self {
@@ -44,30 +58,31 @@ impl Connection {
     }
 
     /// Reads every file anew, since a restart may have renewed the certificates.
-    pub(super) async fn open(&self) -> Outcome<(kube::Client, http::Uri)> {
+    pub(super) async fn open(&self) -> Outcome<(kube::Client, Route)> {
         let (mut cluster, mut user) = self.configured()?;
         self.apply_options(&mut cluster, &mut user);
-        let server = (cluster.server.as_deref().and_then(|server| with_scheme(server.trim(), "https")))
-            .filter(|url| ["http", "https"].contains(&url.scheme()) && url.password().is_none())
+        let server = (cluster.server.as_deref().and_then(|server| parse_url(server.trim(), &["https", "http"])))
+            .filter(|url| !url.authority().is_some_and(|place| place.as_str().contains('@')))
             .ok_or_else(|| invalid("The API server's address, from `host` or the kubeconfig, must be a URL such as https://server:6443."))?;
         if let Some(plugin) = user.exec.take().filter(|_| user.token.is_none()) {
             exec::grant(&plugin, &cluster, &mut user).await?;
         }
-
-        let url: http::Uri =
-            server.as_str().parse().map_err(|_| invalid("The API server's address is not a valid URL."))?;
-        let mut config = kube::Config::new(url.clone());
+        let mut config = kube::Config::new(server.clone());
         // With it, one eviction that a budget refuses blocks for minutes.
         config.default_retry = false;
         config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
-        config.tls_server_name = given(&cluster.tls_server_name).map(Into::into);
-        config.proxy_url = self.proxy.choose(&server, given(&cluster.proxy_url))?;
-        config.root_cert = if config.accept_invalid_certs || server.scheme() == "http" {
+        config.tls_server_name = cluster.tls_server_name.clone();
+        config.proxy_url = self.proxy.choose(&server, cluster.proxy_url.as_deref())?;
+        config.root_cert = if config.accept_invalid_certs || server.scheme_str() == Some("http") {
             Some(Vec::new())
         } else {
             authorities(&cluster)?
         };
         config.auth_info = credentials(user)?;
+        let proxy = config
+            .proxy_url
+            .as_ref()
+            .and_then(|proxy| Some(proxy.authority()?.as_str().rsplit('@').next()?.to_owned()));
         let client = kube::Client::try_from(config).map_err(|error| {
             let cause = error.to_string();
             let hint = if cause.contains("UnsupportedCertVersion") {
@@ -77,7 +92,7 @@ impl Connection {
             };
             invalid(format!("The certificates or the key cannot be used: {}{hint}", text::sentence(&cause)))
         })?;
-        Ok((client, url))
+        Ok((client, Route { server, proxy }))
     }
 
     fn has_own_credentials(&self) -> bool {
@@ -119,10 +134,6 @@ impl Connection {
     }
 }
 
-fn given(value: &Option<String>) -> Option<&str> {
-    value.as_deref().filter(|value| !value.is_empty())
-}
-
 fn in_cluster() -> Outcome<(Cluster, AuthInfo)> {
     let config = kube::Config::incluster().map_err(|_| {
         Code::Cluster.because(format!(
@@ -142,14 +153,18 @@ fn in_cluster() -> Outcome<(Cluster, AuthInfo)> {
 
 /// PEM that is given inline as base64, or else as a file. Errors quote neither: a key may stand in either place.
 fn pem(what: &str, data: Option<&str>, path: Option<&str>) -> Outcome<Option<Vec<u8>>> {
-    match (data.filter(|data| !data.is_empty()), path) {
+    match (data, path) {
         (Some(data), _) => BASE64_STANDARD
             .decode(data.split_whitespace().collect::<String>())
             .map(Some)
             .map_err(|_| invalid(format!("The kubeconfig's {what} is not valid base64."))),
         (None, Some(path)) => {
             file::read_text(Path::new(path)).map(|content| Some(content.into_bytes())).map_err(|error| {
-                let shown = if path.contains('.') { format!(" {}", text::clip(path, 200)) } else { String::new() };
+                let shown = if path.rsplit('/').next().is_some_and(|name| name.contains('.')) {
+                    format!(" {}", text::clip(path, 200))
+                } else {
+                    String::new()
+                };
                 invalid(format!("The {what} file{shown} cannot be read: {error}."))
             })
         }
@@ -161,8 +176,8 @@ fn pem(what: &str, data: Option<&str>, path: Option<&str>) -> Outcome<Option<Vec
 fn authorities(cluster: &Cluster) -> Outcome<Option<Vec<Vec<u8>>>> {
     let bundle = pem(
         "certificate authority",
-        given(&cluster.certificate_authority_data),
-        given(&cluster.certificate_authority),
+        cluster.certificate_authority_data.as_deref(),
+        cluster.certificate_authority.as_deref(),
     )?;
     let Some(bundle) = bundle else { return Ok(None) };
     match CertificateDer::pem_slice_iter(&bundle).collect::<Result<Vec<_>, _>>() {
@@ -173,20 +188,24 @@ fn authorities(cluster: &Cluster) -> Outcome<Option<Vec<Vec<u8>>>> {
 
 /// The user with everything inline and checked, so that kube reads no file and runs no program.
 fn credentials(user: AuthInfo) -> Outcome<AuthInfo> {
-    let certificate = pem("client certificate", given(&user.client_certificate_data), given(&user.client_certificate))?;
+    let certificate =
+        pem("client certificate", user.client_certificate_data.as_deref(), user.client_certificate.as_deref())?;
     let key =
-        pem("client key", user.client_key_data.as_ref().map(ExposeSecret::expose_secret), given(&user.client_key))?;
+        pem("client key", user.client_key_data.as_ref().map(ExposeSecret::expose_secret), user.client_key.as_deref())?;
     if key.as_deref().is_some_and(|key| String::from_utf8_lossy(key).contains("ENCRYPTED")) {
         return Err(invalid(
             "The client key is encrypted, which the TLS library cannot read. Give it without a passphrase.",
         ));
     }
+    if let Some((name, password)) = user.username.as_ref().zip(user.password.as_ref()) {
+        text::keep_secret(password.expose_secret());
+        text::keep_secret(&BASE64_STANDARD.encode(format!("{name}:{}", password.expose_secret())));
+    }
     Ok(AuthInfo {
         token: token(&user)?.map(Into::into),
         client_certificate_data: certificate.map(|pem| BASE64_STANDARD.encode(pem)),
         client_key_data: key.map(|pem| BASE64_STANDARD.encode(pem).into()),
-        username: user.username.filter(|name| !name.is_empty()),
-        impersonate: user.impersonate.filter(|name| !name.is_empty()),
+
         client_certificate: None,
         client_key: None,
         token_file: None,
@@ -197,7 +216,7 @@ fn credentials(user: AuthInfo) -> Outcome<AuthInfo> {
 
 fn token(user: &AuthInfo) -> Outcome<Option<String>> {
     let inline = user.token.as_ref().map(ExposeSecret::expose_secret).filter(|token| !token.is_empty());
-    let token = match (inline, given(&user.token_file), &user.auth_provider) {
+    let token = match (inline, user.token_file.as_deref(), &user.auth_provider) {
         (Some(token), ..) => token.to_owned(),
         (_, Some(path), _) => file::read_text(Path::new(path))
             .map_err(|error| invalid(format!("The kubeconfig's tokenFile cannot be read: {error}.")))?,

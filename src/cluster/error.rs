@@ -131,7 +131,7 @@ impl From<ApiError> for Failure {
         let remedy = match &error {
             ApiError::NoAnswer(_) => " Check that it runs, and that this host can reach it.",
             ApiError::Tls(_) => {
-                " Check the kubeconfig's authority and address. If the cluster's certificates have expired, see skip_checks: [api]."
+                " Check the server's address and its authority (ca_cert, or the kubeconfig's). If the cluster's certificates have expired, see skip_checks: [api]."
             }
             ApiError::Status(Status { code: 401, .. }) => {
                 " Renew them. If the cluster's certificates have expired, see skip_checks: [api]."

@@ -3,8 +3,10 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
+use kube::config::{AuthInfo, Cluster};
+use serde_json::Value;
 
+use crate::ansible::scalar_text;
 use crate::failure::{Failure, Outcome, invalid};
 use crate::{file, text};
 
@@ -36,52 +38,109 @@ impl Source {
         places.find(|path| path.exists()).map(|path| Self::Files(vec![path]))
     }
 
-    /// The cluster and user of `context`, or of the current one.
+    /// The cluster and user of `context`, or of the current one. As for kubectl, the rest may be incomplete.
     pub fn select(&self, context: Option<&str>) -> Outcome<(Cluster, AuthInfo)> {
-        let config = self.read()?;
-        let known = text::few(config.contexts.iter().map(|named| &named.name), 8);
+        let files = self.read()?;
+        let contexts = files.iter().flat_map(|file| file.entries("contexts")).map(|(name, _)| name);
+        let known = text::few(contexts, 8);
         let known = if known.is_empty() { "It has none.".into() } else { format!("It has {known}.") };
-        let name =
-            (context.or(config.current_context.as_deref()).filter(|name| !name.is_empty())).ok_or_else(|| {
-                invalid(format!("The kubeconfig has no current context; choose one with `context`. {known}"))
-            })?;
-        let context = (config.contexts.iter().find(|named| named.name == name))
-            .and_then(|named| named.context.as_ref())
-            .ok_or_else(|| invalid(format!("The kubeconfig has no context \"{}\". {known}", text::clip(name, 100))))?;
-        let lacks = |what: &str, missing: &str| {
+        let current = files.iter().find_map(|file| scalar_text(&file.content["current-context"]));
+        let name = context.map(String::from).or(current).ok_or_else(|| {
+            invalid(format!("The kubeconfig has no current context; choose one with `context`. {known}"))
+        })?;
+        let find = |list: &str, name: &str| files.iter().find_map(|file| file.entry(list, name));
+        let context = find("contexts", &name)
+            .ok_or_else(|| invalid(format!("The kubeconfig has no context \"{}\". {known}", text::clip(&name, 100))))?;
+        let named = |key: &str| scalar_text(&context[key]).unwrap_or_default();
+        let cluster = find("clusters", &named("cluster")).ok_or_else(|| {
+            let missing = text::clip(&named("cluster"), 100);
             invalid(format!(
-                "The kubeconfig's context \"{name}\" names the {what} \"{missing}\", which it does not define."
+                "The kubeconfig's context \"{name}\" names the cluster \"{missing}\", which it does not define."
             ))
+        })?;
+        let misshapen = |part: &str| {
+            invalid(format!("The kubeconfig's {part} for context \"{name}\" has a field of the wrong type."))
         };
-        let cluster = (config.clusters.iter().find(|named| named.name == context.cluster))
-            .and_then(|named| named.cluster.clone())
-            .ok_or_else(|| lacks("cluster", &context.cluster))?;
-        let user = config.auth_infos.iter().find(|named| Some(&named.name) == context.user.as_ref());
-        Ok((cluster, user.and_then(|named| named.auth_info.clone()).unwrap_or_default()))
+        let user = find("users", &named("user")).map(serde_json::from_value).transpose();
+        Ok((
+            serde_json::from_value(cluster).map_err(|_| misshapen("cluster"))?,
+            user.map_err(|_| misshapen("user"))?.unwrap_or_default(),
+        ))
     }
 
-    fn read(&self) -> Outcome<Kubeconfig> {
+    fn read(&self) -> Outcome<Vec<File>> {
         let paths = match self {
             Self::Inline(content) => {
-                return Kubeconfig::from_yaml(content).map_err(|error| unreadable("option", &cause(&error)));
+                return Ok(vec![File::parse(content, Path::new("")).map_err(|cause| unreadable("option", &cause))?]);
             }
             Self::Files(paths) => paths,
         };
-        let (mut merged, mut missing) = (None::<Kubeconfig>, Vec::new());
+        let mut files = Vec::new();
         for path in paths {
-            match file::check_readable(path) {
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) => {
-                    missing.push(shown(path))
-                }
-                Err(error) => return Err(unreadable(&shown(path), &error.to_string())),
-                Ok(()) => {
-                    let config =
-                        Kubeconfig::read_from(path).and_then(|next| merged.take().unwrap_or_default().merge(next));
-                    merged = Some(config.map_err(|error| unreadable(&shown(path), &cause(&error)))?);
-                }
+            let file = match file::read_text(path) {
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) => continue,
+                Err(error) => Err(error.to_string()),
+                Ok(content) => File::parse(&content, path.parent().unwrap_or(path)),
+            };
+            files.push(file.map_err(|cause| unreadable(&shown(path), &cause))?);
+        }
+        if files.is_empty() {
+            return Err(unreadable(
+                &text::few(paths.iter().map(|path| shown(path)), 5),
+                "there is no such file on this host",
+            ));
+        }
+        Ok(files)
+    }
+}
+
+struct File {
+    content: Value,
+    /// What its relative paths start from.
+    folder: PathBuf,
+}
+
+impl File {
+    fn parse(yaml: &str, folder: &Path) -> Result<Self, String> {
+        let mut content = file::parse_yaml(yaml)?;
+        let is_list = |key: &&str| content[*key].is_array() || content[*key].is_null();
+        if !(content.is_object() || content.is_null()) || !["clusters", "contexts", "users"].iter().all(is_list) {
+            return Err("it is not in a kubeconfig's shape, with lists of clusters, contexts and users".into());
+        }
+        drop_blanks(&mut content);
+        Ok(Self { content, folder: folder.into() })
+    }
+
+    fn entries(&self, list: &str) -> impl Iterator<Item = (String, &Value)> {
+        let entries = self.content[list].as_array().into_iter().flatten();
+        entries.filter_map(|entry| Some((scalar_text(&entry["name"])?, entry)))
+    }
+
+    /// The `cluster` of an entry of `clusters`, and so on, with its paths made whole.
+    fn entry(&self, list: &str, name: &str) -> Option<Value> {
+        let (_, entry) = self.entries(list).filter(|(known, _)| known == name).last()?;
+        let mut body = entry.get(list.trim_end_matches('s'))?.clone();
+        for field in ["/certificate-authority", "/client-certificate", "/client-key", "/tokenFile", "/exec/command"] {
+            // A command without a slash is looked for on PATH.
+            if let Some(Value::String(path)) = body.pointer_mut(field)
+                && (field != "/exec/command" || path.contains('/'))
+            {
+                *path = self.folder.join(&*path).to_string_lossy().into();
             }
         }
-        merged.ok_or_else(|| unreadable(&text::few(missing, 5), "there is no such file on this host"))
+        Some(body)
+    }
+}
+
+/// To Go, a null or empty field is one that is not set.
+fn drop_blanks(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|key, value| !value.is_null() && (value != "" || key == "value"));
+            fields.values_mut().for_each(drop_blanks);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_blanks),
+        _ => {}
     }
 }
 
@@ -91,16 +150,4 @@ fn shown(path: &Path) -> String {
 
 fn unreadable(which: &str, cause: &str) -> Failure {
     invalid(format!("The kubeconfig {which} cannot be read: {cause}."))
-}
-
-/// The parser's own message quotes the nearby lines.
-fn cause(error: &KubeconfigError) -> String {
-    match error {
-        KubeconfigError::Parse(error) => {
-            let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-            format!("it is not valid YAML, or not in a kubeconfig's shape{}", place.unwrap_or_default())
-        }
-        KubeconfigError::ReadConfig(error, _) => error.to_string(),
-        other => other.to_string(),
-    }
 }

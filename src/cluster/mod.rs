@@ -14,14 +14,14 @@ mod request;
 mod selector;
 mod watch;
 
-pub use self::api::Api;
+pub use self::api::{Api, retry_pause};
 pub use self::connection::Connection;
 pub use self::discovery::discover;
 pub use self::error::{ApiError, Status};
 pub use self::feed::Look;
 pub use self::kubeconfig::{ADMIN_FILES, Source};
 pub use self::link::backoff;
-pub use self::proxy::ProxyOptions;
+pub use self::proxy::{ProxyOptions, ip_address, is_loopback};
 pub use self::request::{Path, Request};
 pub use self::selector::{Labels, Requirement, Selector};
 pub use self::watch::Watch;

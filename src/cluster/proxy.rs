@@ -2,8 +2,9 @@
 
 use std::net::IpAddr;
 
+use http::Uri;
 use ipnet::IpNet;
-use url::Url;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::failure::{Outcome, invalid};
 use crate::text;
@@ -18,7 +19,7 @@ pub struct ProxyOptions {
 
 impl ProxyOptions {
     /// A proxy that was named for this cluster applies even to loopback. One from the environment never does.
-    pub fn choose(&self, server: &Url, of_kubeconfig: Option<&str>) -> Outcome<Option<http::Uri>> {
+    pub fn choose(&self, server: &Uri, of_kubeconfig: Option<&str>) -> Outcome<Option<Uri>> {
         let variable = |name: &str| {
             let set = |name: String| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
             set(name.to_uppercase()).or_else(|| set(name.into()))
@@ -26,65 +27,69 @@ impl ProxyOptions {
         let (proxy, except) = match self.url.as_deref().or(of_kubeconfig) {
             Some(named) => (Some(named.to_owned()), self.except.clone()),
             None if is_loopback(server) => (None, None),
-            None => {
-                (variable(&format!("{}_proxy", server.scheme())), self.except.clone().or_else(|| variable("no_proxy")))
-            }
+            None => (
+                variable(&format!("{}_proxy", server.scheme_str().unwrap_or_default())),
+                self.except.clone().or_else(|| variable("no_proxy")),
+            ),
         };
         let excepted = except.is_some_and(|list| list.split(',').any(|entry| covers(entry, server)));
         proxy.filter(|_| !excepted).map(|proxy| self.parse(proxy.trim())).transpose()
     }
 
-    fn parse(&self, proxy: &str) -> Outcome<http::Uri> {
+    fn parse(&self, proxy: &str) -> Outcome<Uri> {
+        let (scheme, rest) = proxy.split_once("://").unwrap_or(("http", proxy));
+        let (own_login, place) = rest.rsplit_once('@').map_or((None, rest), |(login, place)| (Some(login), place));
+        let escaped = |part| utf8_percent_encode(part, NON_ALPHANUMERIC);
+        let given = self.login.as_deref().and_then(|login| login.split_once(':'));
+        let login = given
+            .map(|(user, password)| format!("{}:{}", escaped(user), escaped(password)))
+            .or(own_login.map(|login| login.replace('@', "%40")));
+        text::keep_secret(
+            login.as_deref().and_then(|login| login.split_once(':')).map_or("", |(_, password)| password),
+        );
+        let url = format!("{scheme}://{}{place}", login.map(|login| format!("{login}@")).unwrap_or_default());
         // Never quoted: it may hold a password.
-        let malformed = || {
-            invalid(
-                "The proxy's address is not an http, https or socks5 URL. Check `proxy`, the kubeconfig and HTTPS_PROXY.",
-            )
-        };
-        let mut url = with_scheme(proxy, "http")
-            .filter(|url| ["http", "https", "socks5", "socks5h"].contains(&url.scheme()))
-            .ok_or_else(malformed)?;
-        if let Some((user, password)) = self.login.as_deref().and_then(|login| login.split_once(':')) {
-            let escaped = |part: &str| part.replace('%', "%25");
-            url.set_username(&escaped(user))
-                .and(url.set_password(Some(&escaped(password))))
-                .map_err(|()| malformed())?;
-        }
-        text::keep_secret(url.password().unwrap_or_default());
-        url.as_str().parse().map_err(|_| malformed())
+        parse_url(&url, &["http", "https", "socks5", "socks5h"]).ok_or_else(|| {
+            invalid("The proxy's address is not an http, https or socks5 URL. Check `proxy`, the kubeconfig and HTTPS_PROXY.")
+        })
     }
 }
 
-pub fn with_scheme(address: &str, usual: &str) -> Option<Url> {
-    let full = if address.contains("://") { address.to_owned() } else { format!("{usual}://{address}") };
-    Url::parse(&full).ok().filter(Url::has_host)
+/// An address without a scheme gets the first of `schemes`.
+pub fn parse_url(address: &str, schemes: &[&str]) -> Option<Uri> {
+    let full = if address.contains("://") { address.to_owned() } else { format!("{}://{address}", schemes.first()?) };
+    let url: Uri = full.parse().ok()?;
+    let place = url.authority()?.as_str().rsplit('@').next()?;
+    let has_valid_port = url.port_u16().is_some() || place == url.host()?;
+    (schemes.contains(&url.scheme_str()?) && !url.host()?.is_empty() && has_valid_port).then_some(url)
 }
 
-fn address(host: &str) -> Option<IpAddr> {
+pub fn ip_address(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok()
 }
 
-fn is_loopback(server: &Url) -> bool {
-    let host = server.host_str().unwrap_or_default();
-    host == "localhost" || address(host).is_some_and(|address| address.is_loopback())
+pub fn is_loopback(server: &Uri) -> bool {
+    let host = server.host().unwrap_or_default();
+    host.eq_ignore_ascii_case("localhost") || ip_address(host).is_some_and(|address| address.is_loopback())
 }
 
-/// Whether one entry of NO_PROXY covers the server.
-fn covers(entry: &str, server: &Url) -> bool {
+/// Whether one entry of `NO_PROXY` covers the server.
+fn covers(entry: &str, server: &Uri) -> bool {
     let entry = entry.trim().to_lowercase();
-    let host = server.host_str().unwrap_or_default();
+    let host = server.host().unwrap_or_default().to_lowercase();
     if let Ok(network) = entry.parse::<IpNet>() {
-        return address(host).is_some_and(|address| network.contains(&address));
+        return ip_address(&host).is_some_and(|address| network.contains(&address));
     }
-    let name = match entry.rsplit_once(':').filter(|_| address(&entry).is_none()) {
-        Some((_, port)) if port.parse().ok() != server.port_or_known_default() => return false,
+    let port = server.port_u16().unwrap_or(if server.scheme_str() == Some("http") { 80 } else { 443 });
+    let name = match entry.rsplit_once(':').filter(|_| ip_address(&entry).is_none()) {
+        Some((_, only)) if only.parse() != Ok(port) => return false,
         Some((name, _)) => name,
         None => &entry,
     };
-    match (name, address(host)) {
+    match (name, ip_address(&host)) {
         ("", _) => false,
         ("*", _) => true,
-        (_, Some(ip)) => address(name) == Some(ip),
+        (_, Some(address)) => ip_address(name) == Some(address),
         (_, None) => host == name || host.ends_with(&format!(".{}", name.trim_start_matches(['*', '.']))),
     }
 }

@@ -38,6 +38,10 @@ impl Path {
         Self::of("v1", namespace, "pods")
     }
 
+    pub fn pods_on(node: &str) -> Self {
+        Self::pods("").where_fields(&[("spec.nodeName", node)])
+    }
+
     pub fn nodes() -> Self {
         Self::of("v1", "", "nodes")
     }

@@ -68,7 +68,7 @@ fn explain(blocker: &mut Blocker) {
     };
     let others = match blocker.held_by.len() - 1 {
         0 => String::new(),
-        rest => format!(" At least {rest} more are not ready."),
+        rest => format!(" It also waits for at least {}.", text::count(rest, "other pod")),
     };
     blocker.detail = format!("{}. It waits for {}{others}", blocker.detail, first.describe());
     let (Some(budget), Some(pod)) = (&blocker.budget, &blocker.pod) else { return };

@@ -56,7 +56,12 @@ impl From<ApiError> for Refusal {
             429 if let Some(cause) = status.cause("DisruptionBudget") => Self::Budget(text::quote(cause)),
             429 if message.contains("disruption budget") => Self::Budget(text::quote(message)),
             500 if message.contains("more than one PodDisruptionBudget") => Self::OverlappingBudgets,
-            403 if message.contains(" cannot ") && message.contains(" resource ") => Self::Failed(error),
+            403 if ["cannot create resource \"", "cannot delete resource \"", "cannot impersonate"]
+                .iter()
+                .any(|words| message.contains(words)) =>
+            {
+                Self::Failed(error)
+            }
             404 | 409 => Self::Outdated,
             400 | 403 | 422 => denied(),
             _ => Self::Failed(error),

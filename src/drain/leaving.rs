@@ -33,6 +33,8 @@ pub struct Leaving {
     /// What its last try depended on. When that changes, it is tried again at once.
     pub tried_under: Circumstances,
     pub accepted: bool,
+    /// A try failed in a way that may have taken effect, or was denied by something that may move it.
+    pub perhaps_accepted: bool,
     pub refusal: Option<Refusal>,
 }
 
@@ -57,6 +59,7 @@ impl Leaving {
             due: now,
             tried_under,
             accepted: false,
+            perhaps_accepted: false,
             refusal: None,
         }
     }

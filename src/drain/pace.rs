@@ -58,6 +58,7 @@ impl Pace {
 pub fn refused(leaving: &mut Leaving, error: ApiError, now: Instant) {
     let asked_to_wait = error.retry_after();
     let refusal = Refusal::from(error);
+    leaving.perhaps_accepted |= matches!(refusal, Refusal::Failed(_) | Refusal::Denied(_));
     // A budget that can be watched says when to try again, so its timer is only a fallback.
     let watched = matches!(refusal, Refusal::Budget(_)) && !leaving.budgets.is_empty();
     let (first, factor) = if watched { (3, 2_u32) } else { (1, 3) };

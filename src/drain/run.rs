@@ -46,12 +46,13 @@ pub struct Drain<'a> {
 impl<'a> Drain<'a> {
     /// Fails on every blocker that can be known beforehand. It changes nothing.
     pub async fn examine(call: &'a Call, api: &'a Api, options: &'a DrainOptions, name: &'a str) -> Outcome<Self> {
+        call.waiting(Code::Cluster, format!("reading the pods of {name}"));
         let mut drain = Self {
             call,
             api,
             options,
             name,
-            pods: Watch::start(api, Path::pods("").where_fields(&[("spec.nodeName", name)])),
+            pods: Watch::start(api, Path::pods_on(name)),
             node: Watch::start(api, Path::nodes().only(name)),
             survey: Survey::start(api, options),
             leaving: BTreeMap::new(),
@@ -80,13 +81,6 @@ impl<'a> Drain<'a> {
 
     fn blocked(&self) -> Failure {
         Code::Blocked.because(format!("{} cannot be drained.", self.name))
-    }
-
-    /// Namespace and name of the volume claims of every pod that was to leave.
-    pub fn volume_claims(&self) -> impl Iterator<Item = (String, String)> {
-        self.taken
-            .values()
-            .flat_map(|pod| pod.volume_claims.iter().map(|claim| (pod.namespace.to_string(), claim.clone())))
     }
 
     /// The node must be cordoned.
@@ -197,10 +191,7 @@ impl<'a> Drain<'a> {
         let mut report = self.call.report();
         report.passed_over = passed_over;
         // A webhook or a rollout moved these at our request, or the answer to their eviction was lost.
-        let moved = |gone: &&Leaving| {
-            gone.way == Way::Surging
-                || (gone.tries > 0 && !matches!(gone.refusal, Some(Refusal::Budget(_) | Refusal::Outdated)))
-        };
+        let moved = |gone: &&Leaving| gone.way == Way::Surging || gone.perhaps_accepted;
         for gone in known.values().filter(moved) {
             report.changed |= report.evicted.insert(gone.pod.id());
         }

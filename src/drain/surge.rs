@@ -41,9 +41,10 @@ pub async fn assess(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>]) -> Outcome<Sur
             .get::<Value>(Path::of("v1", &pod.namespace, "persistentvolumeclaims").join(claim))
             .await?
             .unwrap_or_default();
-        let mut modes = volume["spec"]["accessModes"].as_array().into_iter().flatten();
+        let modes = volume["spec"]["accessModes"].as_array().map_or(&[][..], Vec::as_slice);
+        let shareable = modes.iter().any(|mode| mode == "ReadWriteMany") || modes == ["ReadOnlyMany"];
         let own = volume["metadata"]["ownerReferences"][0]["uid"] == *pod.uid;
-        if !own && !modes.any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany") {
+        if !own && !shareable {
             return Ok(Surge::Unsafe(format!("its volume {claim} is ReadWriteOnce")));
         }
     }

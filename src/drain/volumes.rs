@@ -11,47 +11,36 @@ use crate::failure::{Code, Outcome};
 use crate::report::{Blocker, Call, Obstacle};
 use crate::text;
 
-/// `claims` are given by namespace and name.
-pub async fn wait_for_detach(
-    call: &Call,
-    api: &Api,
-    node: &str,
-    mut claims: BTreeSet<(String, String)>,
-) -> Outcome<()> {
-    if claims.is_empty() || call.check_mode {
+/// Waits for every volume that no pod on the node uses: an earlier run may have moved its pod, and an
+/// ephemeral volume's claim goes with the pod.
+pub async fn wait_for_detach(call: &Call, api: &Api, node: &str) -> Outcome<()> {
+    if call.check_mode {
         return Ok(());
     }
-    // A volume that a pod still on the node uses will not be detached.
-    let staying = api.list::<Pod>(&Path::pods("").where_fields(&[("spec.nodeName", node)])).await?;
-    claims.retain(|(namespace, claim)| {
-        !staying
-            .iter()
-            .any(|pod| *pod.namespace == *namespace && !pod.is_finished() && pod.volume_claims.contains(claim))
-    });
-    let found =
-        try_join_all(claims.iter().map(|(namespace, claim)| {
-            api.get::<Value>(Path::of("v1", namespace, "persistentvolumeclaims").join(claim))
-        }))
-        .await?;
-    let by_volume: BTreeMap<&str, _> = found
-        .iter()
-        .zip(&claims)
-        .filter_map(|(object, claim)| Some((object.as_ref()?["spec"]["volumeName"].as_str()?, claim)))
-        .collect();
-
+    let in_use = volumes_in_use(api, node).await?;
     let attachments = Watch::<Value>::start(api, Path::of("storage.k8s.io/v1", "", "volumeattachments"));
+    let mut claims = BTreeMap::<String, Value>::new();
     api.wait_for(async || {
-        let here = attachments.all().into_iter().filter(|attachment| attachment["spec"]["nodeName"] == node);
-        let blockers: Vec<_> = here
-            .filter_map(|attachment| {
-                let volume = attachment["spec"]["source"]["persistentVolumeName"].as_str()?;
-                let (namespace, claim) = by_volume.get(volume)?;
-                let error = text::quote(attachment["status"]["detachError"]["message"].as_str().unwrap_or_default());
-                let detail =
-                    text::chain(&[&format!("the volume {volume} of this claim is still attached to {node}"), &error]);
-                Some(Blocker::new(namespace, claim, node, Obstacle::VolumeAttached, detail, "Check its CSI driver."))
-            })
-            .collect();
+        let mut blockers = Vec::new();
+        for attachment in attachments.all().iter().filter(|attachment| attachment["spec"]["nodeName"] == node) {
+            let volume = attachment["spec"]["source"]["persistentVolumeName"].as_str();
+            let Some(volume) = volume.filter(|volume| !in_use.contains(*volume)) else { continue };
+            if !claims.contains_key(volume) {
+                claims.insert(volume.into(), claim_of(api, volume).await);
+            }
+            let (namespace, name) = (claims[volume]["namespace"].as_str(), claims[volume]["name"].as_str());
+            let error = text::quote(attachment["status"]["detachError"]["message"].as_str().unwrap_or_default());
+            let detail = text::chain(&[&format!("the volume {volume} is still attached to {node}"), &error]);
+            let (namespace, name) = (namespace.unwrap_or_default(), name.unwrap_or(volume));
+            blockers.push(Blocker::new(
+                namespace,
+                name,
+                node,
+                Obstacle::VolumeAttached,
+                detail,
+                "Check its CSI driver.",
+            ));
+        }
         let left = blockers.len();
         call.report().blockers = blockers;
         if left == 0 {
@@ -61,4 +50,19 @@ pub async fn wait_for_detach(
         Ok(Look::WAIT)
     })
     .await
+}
+
+async fn volumes_in_use(api: &Api, node: &str) -> Outcome<BTreeSet<String>> {
+    let staying = api.list::<Pod>(&Path::pods_on(node)).await?;
+    let paths = staying.iter().filter(|pod| !pod.is_finished()).flat_map(|pod| {
+        pod.volume_claims.iter().map(|claim| Path::of("v1", &pod.namespace, "persistentvolumeclaims").join(claim))
+    });
+    let claims = try_join_all(paths.map(|path| api.get::<Value>(path))).await?;
+    Ok(claims.iter().flatten().filter_map(|claim| Some(claim["spec"]["volumeName"].as_str()?.into())).collect())
+}
+
+/// Only for its name in the blocker, so null will do.
+async fn claim_of(api: &Api, volume: &str) -> Value {
+    let found = api.get_optional::<Value>(Path::of("v1", "", "persistentvolumes").join(volume)).await;
+    found.ok().flatten().map(|volume| volume["spec"]["claimRef"].clone()).unwrap_or_default()
 }

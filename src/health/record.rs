@@ -23,8 +23,6 @@ pub struct Record {
     /// Its static pods and DaemonSets.
     pub residents: Vec<Resident>,
     pub owners: Vec<Regain>,
-    /// Namespace and name of the volume claims of the pods that leave.
-    pub volume_claims: BTreeSet<(String, String)>,
     /// How many pods each owner in the cluster had unhealthy or missing.
     pub troubles: BTreeMap<String, u32>,
 }
@@ -67,10 +65,6 @@ impl Record {
             record.residents.push(Resident { owner, wanted });
         }
         let leaving: Vec<_> = cluster.pods_on(node).filter(|pod| leaves(pod)).collect();
-        let claims = |pod: &Pod| {
-            pod.volume_claims.iter().map(|claim| (pod.namespace.to_string(), claim.clone())).collect::<Vec<_>>()
-        };
-        record.volume_claims = leaving.iter().flat_map(|pod| claims(pod)).collect();
 
         let ready = ready_by_owner(cluster, leaving.iter().map(|pod| &*pod.namespace).collect());
         for pod in leaving

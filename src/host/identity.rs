@@ -4,9 +4,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use crate::ansible::Kind;
+use crate::ansible::{Kind, scalar_text};
 use crate::cluster::ADMIN_FILES;
 use crate::failure::{Outcome, invalid};
 use crate::file;
@@ -20,15 +20,6 @@ pub struct Identity {
     /// Where its etcd member serves /health and /metrics. None if it has no member.
     pub etcd: Option<String>,
     pub kubeconfig: Option<PathBuf>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct Settings {
-    data_dir: Option<PathBuf>,
-    node_name: Option<String>,
-    write_kubeconfig: Option<PathBuf>,
-    disable_apiserver: Option<serde_json::Value>,
 }
 
 impl Identity {
@@ -55,24 +46,26 @@ impl Identity {
     }
 
     fn of_rancher(product: &str, server: Option<bool>, data_dir: Option<&Path>) -> anyhow::Result<Self> {
-        let settings = Settings::read(&Path::new("/etc/rancher").join(product))?;
-        let data_dir = (data_dir.map(PathBuf::from).or(settings.data_dir))
+        let settings = merged_settings(&Path::new("/etc/rancher").join(product))?;
+        let setting = |key: &str| settings.get(key).and_then(scalar_text);
+        let data_dir = (data_dir.map(PathBuf::from).or(setting("data-dir").map(PathBuf::from)))
             .unwrap_or_else(|| Path::new("/var/lib/rancher").join(product));
         let has = |path: &str| data_dir.join(path).try_exists().with_context(|| data_dir.display().to_string());
         let server = match server {
             Some(server) => server,
             None => has("server/tls")?,
         };
-        let disabled = settings.disable_apiserver.and_then(|value| Kind::Bool.coerce(value)) == Some(true.into());
+        let disabled =
+            setting("disable-apiserver").and_then(|value| Kind::Bool.coerce(value.into())) == Some(true.into());
         let etcd_only =
             disabled || (has("agent/pod-manifests/etcd.yaml")? && !has("agent/pod-manifests/kube-apiserver.yaml")?);
         let written =
-            settings.write_kubeconfig.unwrap_or_else(|| format!("/etc/rancher/{product}/{product}.yaml").into());
+            setting("write-kubeconfig").unwrap_or_else(|| format!("/etc/rancher/{product}/{product}.yaml")).into();
         let etcd =
             (server && has("server/db/etcd/member")?).then(|| etcd_address(&data_dir.join("server/db/etcd/config")));
         Ok(Self {
             certified_name: certified_name(&data_dir.join("agent/client-kubelet.crt"))?,
-            configured_name: settings.node_name,
+            configured_name: setting("node-name"),
             server,
             api_server: server && !etcd_only,
             etcd: etcd.transpose()?,
@@ -118,33 +111,30 @@ fn read_if_there(path: &Path) -> anyhow::Result<Option<String>> {
     }
 }
 
-impl Settings {
-    /// `config.yaml`, then its drop-ins in the order of their names. The last to set a value wins.
-    fn read(folder: &Path) -> anyhow::Result<Self> {
-        let mut drop_ins: Vec<_> =
-            folder.join("config.yaml.d").read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        drop_ins.retain(|path| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml"));
-        drop_ins.sort();
-        let mut merged = Self::default();
-        for path in std::iter::once(folder.join("config.yaml")).chain(drop_ins) {
-            // A file that RKE2 would reject gives no settings. Its parse error would quote the join token.
-            let next: Self =
-                read_if_there(&path)?.and_then(|content| serde_saphyr::from_str(&content).ok()).unwrap_or_default();
-            merged = Self {
-                data_dir: next.data_dir.or(merged.data_dir),
-                node_name: next.node_name.or(merged.node_name),
-                write_kubeconfig: next.write_kubeconfig.or(merged.write_kubeconfig),
-                disable_apiserver: next.disable_apiserver.or(merged.disable_apiserver),
-            };
-        }
-        Ok(merged)
+/// A file that is missing, or that RKE2 would reject, gives no settings.
+fn read_settings(path: &Path) -> anyhow::Result<Map<String, Value>> {
+    match read_if_there(path)?.map(|content| file::parse_yaml(&content)) {
+        Some(Ok(Value::Object(settings))) => Ok(settings),
+        _ => Ok(Map::new()),
     }
+}
+
+/// `config.yaml`, then its drop-ins in the order of their names. The last to set a value wins.
+fn merged_settings(folder: &Path) -> anyhow::Result<Map<String, Value>> {
+    let entries = folder.join("config.yaml.d").read_dir().into_iter().flatten().flatten();
+    let mut drop_ins: Vec<_> = entries.map(|entry| entry.path()).collect();
+    drop_ins.retain(|path| path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml"));
+    drop_ins.sort();
+    let mut merged = read_settings(&folder.join("config.yaml"))?;
+    for path in drop_ins {
+        merged.extend(read_settings(&path)?);
+    }
+    Ok(merged)
 }
 
 /// The loopback address among those in the configuration that RKE2 and k3s write for etcd.
 fn etcd_address(config: &Path) -> anyhow::Result<String> {
-    let config: serde_json::Value =
-        read_if_there(config)?.and_then(|content| serde_saphyr::from_str(&content).ok()).unwrap_or_default();
+    let config = Value::Object(read_settings(config)?);
     let mut addresses = config["listen-metrics-urls"].as_str().unwrap_or_default().split(',');
     Ok(addresses
         .find(|address| address.starts_with("http://127.") || address.starts_with("http://[::1]"))

@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::cluster::model::CORDON_MARK;
-use crate::cluster::{Api, Path, Request};
+use crate::cluster::{Api, Path, Request, retry_pause};
 use crate::failure::{Code, Outcome};
 use crate::report::Call;
 
@@ -83,15 +83,14 @@ impl Cordon {
 /// Cordons the node unless it is, and says whose the cordon now is. A roll gives its `holder`.
 pub async fn place(call: &Call, api: &Api, name: &str, holder: Option<&str>) -> Outcome<Author> {
     let author = if holder.is_some() { Author::Roll } else { Author::Task };
-    let mut tried = false;
+    let mut conflicts = 0;
     loop {
         let found = Cordon::read(api, name).await?;
         if let Some(existing) = found.author {
             // A conflict may be our own patch, sent again after its answer was lost.
-            call.report().changed |= tried && existing == author;
+            call.report().changed |= conflicts > 0 && existing == author;
             return Ok(existing);
         }
-        tried = true;
         match found.swap(call, api, name, author, true, holder).await? {
             Some(written) if written.author.is_none() => {
                 return Err(Code::Cluster.because(format!(
@@ -102,23 +101,29 @@ pub async fn place(call: &Call, api: &Api, name: &str, holder: Option<&str>) -> 
                 call.mark_changed();
                 return Ok(author);
             }
-            None => {}
+            None => pause(&mut conflicts).await,
         }
     }
 }
 
+async fn pause(conflicts: &mut u32) {
+    if *conflicts > 0 {
+        tokio::time::sleep(retry_pause(*conflicts - 1)).await;
+    }
+    *conflicts += 1;
+}
+
 /// Lifts the cordon if it is `whose`, or with None, anyone's. Says whether the node stays cordoned.
 pub async fn lift(call: &Call, api: &Api, name: &str, whose: Option<Author>) -> Outcome<bool> {
-    let mut tried = false;
+    let mut conflicts = 0;
     loop {
         let found = Cordon::read(api, name).await?;
         let stays = found.author.is_some() && whose.is_some() && found.author != whose;
         let stale_mark = found.marked && found.author != Some(Author::Roll);
         if stays == found.author.is_some() && !stale_mark {
-            call.report().changed |= tried && !stays;
+            call.report().changed |= conflicts > 0 && !stays;
             return Ok(stays);
         }
-        tried = true;
         if let Some(written) = found.swap(call, api, name, Author::Task, stays, None).await? {
             call.mark_changed();
             if written.author.is_some() != stays {
@@ -126,5 +131,6 @@ pub async fn lift(call: &Call, api: &Api, name: &str, whose: Option<Author>) -> 
             }
             return Ok(stays);
         }
+        pause(&mut conflicts).await;
     }
 }

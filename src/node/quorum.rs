@@ -8,7 +8,7 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::model::Node;
-use crate::cluster::{Api, Connection, Path, Request};
+use crate::cluster::{Api, ApiError, Connection, Path, Request, ip_address, is_loopback};
 use crate::failure::{Code, Outcome};
 use crate::host::etcd;
 use crate::report::Call;
@@ -37,12 +37,11 @@ pub struct Servers<'a> {
 
 impl<'a> Servers<'a> {
     pub fn new(api: &'a Api, nodes: &[Rc<Node>], named: &[String], port: Option<u16>) -> Self {
-        let host = api.server().host().unwrap_or_default().trim_matches(['[', ']']);
-        let address = host.parse::<std::net::IpAddr>().ok();
+        let host = api.server().host().unwrap_or_default();
+        let address = ip_address(host);
         let is_a_node =
             |node: &Rc<Node>| node.name == host || address.is_some_and(|address| node.addresses.contains(&address));
-        let direct =
-            host == "localhost" || address.is_some_and(|address| address.is_loopback()) || nodes.iter().any(is_a_node);
+        let direct = is_loopback(api.server()) || nodes.iter().any(is_a_node);
         let mut all: Vec<_> =
             nodes.iter().filter(|node| node.is_server() || named.contains(&node.name)).cloned().collect();
         all.sort_by(|a, b| a.name.cmp(&b.name));
@@ -109,7 +108,7 @@ pub async fn is_ready(connection: Connection) -> Result<(), String> {
         let api = Api::connect(connection).await.map_err(|failure| failure.message)?;
         let request = Request::get(Path::root().join("readyz")).accepting("*/*");
         api.send_once(&request, 0).await.map(drop).map_err(|error| match error {
-            crate::cluster::ApiError::Status(status) if status.message.contains("[-]") => {
+            ApiError::Status(status) if status.message.contains("[-]") => {
                 text::few(status.message.lines().filter(|line| line.starts_with("[-]")), 3)
             }
             other => other.to_string(),

@@ -31,6 +31,9 @@ pub fn read(args: &Args) -> Outcome<Connection> {
         redirect: None,
     };
     connection.api_key.iter().chain(&connection.password).for_each(|secret| text::keep_secret(secret.trim()));
+    if connection.impersonate_user.is_none() && !connection.impersonate_groups.is_empty() {
+        return Err(invalid("impersonate_groups needs impersonate_user."));
+    }
     if connection.client_key.is_some() && connection.client_cert.is_none() {
         return Err(invalid("client_key needs client_cert."));
     }
@@ -45,7 +48,7 @@ fn source(value: Value) -> Outcome<Option<Source>> {
     let entries = match value {
         Value::Object(ref mapping) => return Ok((!mapping.is_empty()).then(|| Source::Inline(value.to_string()))),
         // What `lookup('file', ...)` gives.
-        Value::String(text) if text.trim().contains('\n') || text.trim().starts_with('{') => {
+        Value::String(text) if text.trim().contains('\n') || text.contains(": ") || text.trim().starts_with('{') => {
             return Ok(Some(Source::Inline(text)));
         }
         Value::String(ref text) if !text.starts_with('[') => Value::Array(vec![value]),

@@ -8,6 +8,10 @@ use serde_json::{Value, json};
 use crate::cluster::model::{Budget, Pod};
 use crate::text;
 
+fn qualified(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Ignored {
     pub kind: String,
@@ -81,8 +85,7 @@ impl Finding {
 
     /// Such as `Pod shop/web-1`.
     pub fn title(&self) -> String {
-        let slash = if self.namespace.is_empty() { "" } else { "/" };
-        format!("{} {}{slash}{}", self.kind, self.namespace, self.name)
+        format!("{} {}", self.kind, qualified(&self.namespace, &self.name))
     }
 
     /// Its title, its cause, and its latest event if that adds anything.
@@ -153,7 +156,7 @@ impl Blocker {
     }
 
     pub fn id(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+        qualified(&self.namespace, &self.name)
     }
 
     pub fn order(&self) -> (&str, &str, Obstacle) {

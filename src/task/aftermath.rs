@@ -115,6 +115,9 @@ async fn undo(job: &Job, api: &Api, node: &Node, aftermath: &Aftermath, failure:
     let Some(stake) = &aftermath.claim else {
         let stays = !job.options.uncordon_on_failure || cordon::lift(call, api, name, Some(Author::Task)).await?;
         job.note_cordon(stays);
+        if !call.report().changed {
+            return Ok("Nothing was changed.".into());
+        }
         return Ok(if stays { format!("{name} stays cordoned.") } else { format!("{name} is schedulable again.") });
     };
     let store = job.store(api);

@@ -1,6 +1,5 @@
 //! The states that need no claim: `healthy`, `cordoned`, `uncordoned` and `drained`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::de::IgnoredAny;
@@ -59,6 +58,7 @@ pub async fn cordoned(job: &Job) -> Outcome<String> {
 }
 
 async fn cordon_plainly(job: &Job, api: &Api, node: &Node) -> Outcome<()> {
+    job.call.waiting(Code::Cluster, format!("cordoning {}", node.name));
     cordon::place(&job.call, api, &node.name, None).await?;
     job.note_cordon(true);
     if job.call.report().changed {
@@ -84,22 +84,14 @@ pub async fn drained(job: &Job) -> Outcome<String> {
     let mut drain = Drain::examine(&job.call, api, &job.options.drain, &node.name).await?;
     job.aftermath.borrow_mut().cordoned = !node.cordoned;
     cordon_plainly(job, api, &node).await?;
-    empty(job, api, &node, &mut drain, BTreeSet::new()).await?;
+    empty(job, api, &node, &mut drain).await?;
     Ok(format!("{} is drained: {} moved.", node.name, text::count(job.call.report().evicted.len(), "pod")))
 }
 
-/// `volume_claims` are those of pods that an earlier run may already have moved.
-pub async fn empty(
-    job: &Job,
-    api: &Api,
-    node: &Node,
-    drain: &mut Drain<'_>,
-    mut volume_claims: BTreeSet<(String, String)>,
-) -> Outcome<()> {
+pub async fn empty(job: &Job, api: &Api, node: &Node, drain: &mut Drain<'_>) -> Outcome<()> {
     drain.run().await?;
     if job.options.drain.wait_for_volume_detach {
-        volume_claims.extend(drain.volume_claims());
-        wait_for_detach(&job.call, api, &node.name, volume_claims).await?;
+        wait_for_detach(&job.call, api, &node.name).await?;
     }
     let moved = job.call.report().evicted.len();
     if job.call.report().changed {

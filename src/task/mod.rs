@@ -26,6 +26,7 @@ use crate::failure::{Code, Outcome};
 use crate::node::{self, Admission, Store};
 use crate::options::{Options, State};
 use crate::report::Call;
+use crate::text;
 
 /// One call of the module.
 struct Job {
@@ -76,14 +77,35 @@ impl Job {
             State::Planned => plan::planned(self).await,
             State::Inspected => restart::inspected(self).await,
         }?;
-        let rehearsed = self.call.check_mode && self.call.report().changed;
-        Ok(if rehearsed { format!("Check mode, so nothing was changed. Otherwise: {message}") } else { message })
+        Ok(if self.call.check_mode && self.call.report().changed { self.rehearsal() } else { message })
+    }
+
+    /// What a call in check mode would have done.
+    fn rehearsal(&self) -> String {
+        let pods = text::count(self.call.report().evicted.len(), "pod");
+        let node = self.aftermath.borrow().node.as_ref().map(|node| node.name.clone());
+        let node = node.or(self.options.name.clone()).unwrap_or("the node".into());
+        let would = match self.options.state {
+            State::Cordoned => format!("cordon {node}"),
+            State::Uncordoned => format!("uncordon {node}"),
+            State::Drained => format!("cordon {node} and move {pods}"),
+            State::Prepared => format!("claim and cordon {node}, and move {pods}"),
+            State::Restarted => format!("restart {node}"),
+            State::Restored => format!("prove that {node} is back, and lift the roll's cordon"),
+            State::Rolled => format!("move {pods}, restart {node}, and prove that it is back"),
+            State::Halted => "mark the run's claims as failed".into(),
+            _ => "clear the claims and records, and lift their cordons".into(),
+        };
+        format!("Check mode: would {would}.")
     }
 
     async fn api(&self) -> Outcome<&Api> {
         let connect = async || {
+            // Only a plugin can make this step wait.
+            self.call.report().waiting = Code::Cluster.because("waiting for the kubeconfig's exec plugin");
+            let api = Api::connect(self.options.connection.clone()).await?;
             self.call.waiting(Code::Cluster, "waiting for the API server");
-            Api::connect(self.options.connection.clone()).await
+            Ok(api)
         };
         self.api.get_or_try_init(connect).await
     }

@@ -59,7 +59,7 @@ pub async fn planned(job: &Job) -> Outcome<String> {
             match reason_to_only_cordon(job, &cluster, node, batch) {
                 _ if proved => {}
                 Some(reason) if options.roll.drain.is_none() => {
-                    drop(entry.warnings.insert(format!("{} will not be drained: {reason}.", entry.name)))
+                    entry.warnings.insert(format!("{} will not be drained: {reason}.", entry.name));
                 }
                 Some(_) => {}
                 None => {
@@ -159,7 +159,7 @@ async fn rehearse(
         match if rules.options.surge { assess_surge(api, pod, pods).await? } else { Surge::NoUse } {
             Surge::Safe(_) | Surge::UnderWay => continue,
             Surge::Unsafe(reason) => {
-                drop(entry.warnings.insert(format!("{} will be evicted instead of surged: {reason}.", pod.id())))
+                entry.warnings.insert(format!("{} will be evicted instead of surged: {reason}.", pod.id()));
             }
             Surge::NoUse => {}
         }

@@ -54,7 +54,7 @@ pub async fn prepare(job: &Job, api: &Api, node: &Node, servers: &[String]) -> O
     check.admit(&monitor.nodes(), &ledger_watch.current()?)?;
     let mut quorum = check.quorum(&monitor.nodes()).await?;
     let mut checked = Instant::now();
-    call.waiting(Code::Cluster, "checking: reading the node's pods");
+
     let only_cordon = reason_to_only_cordon(job, &monitor.snapshot(), node, &going);
     let mut drain = match only_cordon {
         None => Some(Drain::examine(call, api, &job.options.drain, name).await?),
@@ -73,10 +73,10 @@ pub async fn prepare(job: &Job, api: &Api, node: &Node, servers: &[String]) -> O
 
     call.begin(Step::Drain);
     call.waiting(Code::Cluster, "claiming and cordoning");
-    let (record, batch) = claim(&check, &nodes, &records).await?;
+    let batch = claim(&check, &nodes, &records).await?;
     let author = cordon_all(job, api, node, &batch).await?;
     if let Some(mut drain) = drain {
-        basic::empty(job, api, node, &mut drain, record.volume_claims).await?;
+        basic::empty(job, api, node, &mut drain).await?;
     }
 
     // A drain can take long enough for another node to die.
@@ -140,12 +140,8 @@ pub fn keep_renewing(job: &Job, api: &Api, name: &str) {
     }
 }
 
-/// Returns the target's record, which is the original one if the claim is adopted, and the nodes to cordon.
-async fn claim(
-    check: &Check<'_>,
-    nodes: &[Rc<Node>],
-    records: &BTreeMap<String, Record>,
-) -> Outcome<(Record, Vec<String>)> {
+/// Returns the nodes to cordon. An adopted claim keeps its original record.
+async fn claim(check: &Check<'_>, nodes: &[Rc<Node>], records: &BTreeMap<String, Record>) -> Outcome<Vec<String>> {
     let Check { job, api, target, .. } = check;
     let (roll, mut changes) = (&job.options.roll, false);
     let take = |ledger: &mut Ledger| {
@@ -177,7 +173,7 @@ async fn claim(
         }
         let to_cordon =
             going.into_iter().filter(|name| ledger.claims.get(name).is_some_and(|claim| claim.phase != Phase::Proved));
-        Ok((ledger.claims[&target.name].record.clone(), to_cordon.collect()))
+        Ok(to_cordon.collect())
     };
     let claimed = job.store(api).update(take).await?;
     job.call.report().changed |= changes;

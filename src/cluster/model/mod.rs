@@ -51,7 +51,23 @@ pub struct Page<T> {
 
 impl<T: DeserializeOwned> Page<T> {
     fn from_json(body: &[u8]) -> Result<Self, String> {
-        serde_json::from_slice(body).map_err(|error| error.to_string())
+        let page: Self = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+        if page.metadata.resource_version.is_empty() {
+            return Err("the list has no resource version".into());
+        }
+        Ok(page)
+    }
+}
+
+/// The models tolerate missing fields, so a gateway's `{}` would otherwise pass for an object.
+pub(super) fn decode_object<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
+    #[derive(Deserialize)]
+    struct Typed {
+        kind: String,
+    }
+    match serde_json::from_slice::<Typed>(body).map_err(|error| error.to_string())?.kind.as_str() {
+        "Status" => Err("it is a Status, not the object".into()),
+        _ => serde_json::from_slice(body).map_err(|error| error.to_string()),
     }
 }
 
