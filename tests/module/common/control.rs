@@ -21,9 +21,9 @@ impl Control {
         idle.unwrap_or_else(Self::start)
     }
 
-    /// A control plane that cannot be released is dropped, which ends it.
+    /// After a failure the control plane may be the cause, so it is dropped, which ends it.
     pub fn give_back(self) {
-        if self.call("release", json!({})).is_ok() {
+        if !std::thread::panicking() && self.call("release", json!({})).is_ok() {
             IDLE.lock().unwrap().push(self);
         }
     }
