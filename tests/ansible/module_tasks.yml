@@ -41,14 +41,13 @@
       register: unhealthy
       failed_when: unhealthy.rc != 14
 
-    - name: Inspect as another user
+    - name: Inspect through become
       noderoll.k8s.noderoll:
         state: inspected
         data_dir: "{{ rke2_data_path }}"
       vars:
         ansible_become: true
         ansible_become_exe: "{{ sudo }}"
-        ansible_user: operator
       register: inspected
 
     - name: Check the results

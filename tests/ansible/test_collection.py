@@ -77,6 +77,7 @@ def test_the_installed_collection_rolls_a_node(site, release, install):
     status = {"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [container]}
     site.call("write_status", kind="Pod", name="odd", status=status)
     sudo = site.write("sudo", SUDO)
+    site.environment["ANSIBLE_BECOME_ALLOW_SAME_USER"] = "true"
     variables = site.write("module_variables.yml", {"api": site.info, "sudo": str(sudo)})
     used = site.roll("-vvvv", "-e", f"@{variables}", playbook=Path(__file__).with_name("module_tasks.yml")).succeeded()
     assert site.info["tokens"]["admin"] not in used.output
