@@ -4,4 +4,6 @@ pub mod common;
 
 mod cases;
 mod chaos;
+mod drain;
 mod harness;
+mod input;

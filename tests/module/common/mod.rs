@@ -2,6 +2,7 @@
 
 mod cluster;
 mod control;
+mod deadline;
 mod module;
 mod outcome;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use cluster::Cluster;
+pub use deadline::timed_out;
 pub use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
 pub use module::{Module, Running};
 pub use outcome::Outcome;
@@ -76,4 +78,12 @@ pub fn key(object: &Value) -> String {
 pub fn is_ready(object: &Value) -> bool {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.any(|each| each["type"] == "Ready" && each["status"] == "True")
+}
+
+/// Checks every case of a table, and then fails naming all that did not hold.
+#[track_caller]
+pub fn each_case<T: std::fmt::Debug>(cases: impl IntoIterator<Item = T>, check: impl Fn(&T)) {
+    let fails = |case: &T| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(case))).is_err();
+    let failed: Vec<_> = cases.into_iter().filter(fails).map(|case| format!("{:.300}", format!("{case:?}"))).collect();
+    assert!(failed.is_empty(), "these cases failed:\n{}", failed.join("\n"));
 }
