@@ -91,7 +91,7 @@ subjects:
 
 # disable_eviction:        delete pods
 # surge:                   get and patch deployments; get persistentvolumeclaims
-# wait_for_volume_detach:  get persistentvolumeclaims; list and watch volumeattachments
+# wait_for_volume_detach:  get persistentvolumeclaims and persistentvolumes; list and watch volumeattachments
 # gates:                   list and watch their kinds
 # health_namespaces:       get namespaces, to warn of a misspelt one
 # Pods of other controllers (operators, bare ReplicaSets): get the owner and its scale, to notice that it was scaled down

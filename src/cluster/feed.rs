@@ -83,7 +83,12 @@ impl Api {
 
     /// Brings the watches up to date by reopening them, which costs no list.
     pub async fn catch_up(&self) -> Outcome<()> {
-        let moment = Instant::now().checked_sub(JUST_NOW);
+        let now = Instant::now();
+        self.catch_up_since(now.checked_sub(JUST_NOW).unwrap_or(now)).await
+    }
+
+    pub async fn catch_up_since(&self, moment: Instant) -> Outcome<()> {
+        let moment = Some(moment);
         let mut behind = self.feeds().behind(moment)?;
         behind.retain(|feed| !feed.optional);
         if behind.is_empty() {

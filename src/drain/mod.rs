@@ -2,6 +2,7 @@
 
 mod diagnose;
 mod evict;
+mod late;
 mod leaving;
 mod pace;
 mod rules;

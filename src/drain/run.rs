@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Instant;
 
-use futures::StreamExt;
-use futures::future::{LocalBoxFuture, join_all};
-use futures::stream::FuturesUnordered;
+use futures::future::join_all;
+use tokio::task::JoinSet;
 
 use super::evict::{self, Refusal};
+use super::late::late_fate;
 use super::leaving::{Leaving, Way};
 use super::pace::{self, Pace};
 use super::{DrainOptions, Fate, Survey, surge};
@@ -17,9 +17,6 @@ use crate::cluster::{Api, ApiError, Path, Watch};
 use crate::failure::{Code, Failure, Outcome};
 use crate::report::{Blocker, Call, Ignored, Obstacle};
 use crate::text;
-
-/// How often the pods of one controller may come back to the node, beyond one for each that it had.
-const MOST_RETURNS: usize = 3;
 
 struct Answer {
     pod: Rc<Pod>,
@@ -99,28 +96,25 @@ impl<'a> Drain<'a> {
     }
 
     async fn empty(&mut self) -> Outcome<()> {
-        let mut answers = FuturesUnordered::<LocalBoxFuture<'_, Answer>>::new();
-        let (mut recoveries, mut confirming, mut seen_cordoned) = (self.api.recoveries(), false, false);
+        // From here on the watches show the cordon, and every pod that came before it.
+        self.api.catch_up_since(Instant::now()).await?;
+        let mut answers = JoinSet::new();
+        let (mut recoveries, mut confirmed) = (self.api.recoveries(), false);
         loop {
             self.api.loaded().await?;
             let node = self.node()?;
-            if seen_cordoned && !node.cordoned {
+            if !node.cordoned {
                 return Err(
                     Code::Blocked.because(format!("Someone lifted the cordon of {} during its drain.", self.name))
                 );
             }
-            seen_cordoned = node.cordoned;
+            while let Some(Ok(answer)) = answers.try_join_next() {
+                self.hear(answer)?;
+            }
             let lasting = self.follow_pods().await?;
             self.start_surges().await?;
-            let now = Instant::now();
-            if std::mem::replace(&mut recoveries, self.api.recoveries()) != recoveries {
-                let failed = self
-                    .leaving
-                    .values_mut()
-                    .filter(|leaving| matches!(leaving.refusal, Some(Refusal::Failed(ApiError::NoAnswer(_)))));
-                failed.for_each(|leaving| leaving.due = now);
-            }
-            answers.extend(self.ask(now));
+            let outage_ended = std::mem::replace(&mut recoveries, self.api.recoveries()) != recoveries;
+            self.ask(&mut answers, outage_ended);
 
             // What only a person can clear ends the drain, once every other pod has had its try.
             let hopeless = !lasting.is_empty()
@@ -129,19 +123,14 @@ impl<'a> Drain<'a> {
             if hopeless && self.leaving.values().all(|leaving| !leaving.in_flight || leaving.tries > 1) {
                 return Err(self.blocked());
             }
-            if self.leaving.is_empty() && answers.is_empty() {
-                if std::mem::replace(&mut confirming, true) && node.cordoned {
-                    return Ok(());
-                }
-                self.api.catch_up().await?;
-                if node.cordoned {
-                    continue;
-                }
-            }
-            confirming = false;
-            tokio::select! {
-                Some(answer) = answers.next() => self.hear(answer)?,
-                () = self.api.next_change(pace::TURN) => {}
+            let is_empty = self.leaving.is_empty() && answers.is_empty();
+            match (is_empty, std::mem::replace(&mut confirmed, is_empty)) {
+                (true, true) => return Ok(()),
+                (true, false) => self.api.catch_up().await?,
+                (false, _) => tokio::select! {
+                    Some(Ok(answer)) = answers.join_next() => self.hear(answer)?,
+                    () = self.api.next_change(pace::TURN) => {}
+                },
             }
         }
     }
@@ -212,21 +201,23 @@ impl<'a> Drain<'a> {
         Ok(())
     }
 
-    fn ask(&mut self, now: Instant) -> Vec<LocalBoxFuture<'a, Answer>> {
-        let wave = self.current_wave();
+    /// Each eviction is a task of its own, so that it goes on while this loop waits for a lookup.
+    fn ask(&mut self, answers: &mut JoinSet<Answer>, outage_ended: bool) {
+        let (wave, now) = (self.current_wave(), Instant::now());
         let mut candidates: Vec<_> = self.leaving.values_mut().filter(|leaving| leaving.wave == wave).collect();
         candidates.sort_by_key(|leaving| leaving.asked);
-        let mut asked = Vec::<LocalBoxFuture<'a, Answer>>::new();
         for leaving in candidates {
+            if outage_ended && matches!(leaving.refusal, Some(Refusal::Failed(ApiError::NoAnswer(_)))) {
+                leaving.due = now;
+            }
             if self.pace.take_turn(leaving, now) {
-                let (api, pod, slow) = (self.api, leaving.pod.clone(), leaving.tries - 1);
+                let (api, pod, earlier_tries) = (self.api.clone(), leaving.pod.clone(), leaving.tries - 1);
                 let request = evict::request(&pod, self.options, false);
-                asked.push(Box::pin(async move {
-                    Answer { pod, sent: now, result: api.send_once(&request, slow).await.map(drop) }
-                }));
+                answers.spawn_local(async move {
+                    Answer { pod, sent: now, result: api.send_once(&request, earlier_tries).await.map(drop) }
+                });
             }
         }
-        asked
     }
 
     fn hear(&mut self, Answer { pod, sent, result }: Answer) -> Outcome<()> {
@@ -311,29 +302,4 @@ impl<'a> Drain<'a> {
         self.call.report().blockers = lasting;
         if passes { Ok(()) } else { Err(self.blocked()) }
     }
-}
-
-/// The fate of a pod that came after the cordon, where it differs from any other's.
-fn late_fate(call: &Call, pod: &Rc<Pod>, taken: &HashMap<String, Rc<Pod>>, first: &BTreeSet<Box<str>>) -> Option<Fate> {
-    let stays = |reason, why: &str| {
-        call.warn(format!("{} came to {} after the cordon and stays there: {why}.", pod.id(), pod.node));
-        Some(Fate::Stay(reason))
-    };
-    if pod.tolerates_cordon() {
-        return stays("ToleratesCordon", "it tolerates the cordon, so it would only come back");
-    }
-    if taken.get(&pod.id()).is_some_and(|earlier| earlier.uid != pod.uid) {
-        return stays("Replacement", "it has replaced a pod of the same name");
-    }
-    let owner = &pod.controller.as_ref()?.uid;
-    let siblings =
-        taken.values().filter(|sibling| sibling.controller.as_ref().is_some_and(|other| other.uid == *owner));
-    let (original, late): (Vec<_>, Vec<_>) = siblings.partition(|sibling| first.contains(&sibling.uid));
-    (late.len() >= original.len() + MOST_RETURNS).then(|| {
-        let (detail, hint) = (
-            "its controller keeps starting pods on this node, past the cordon",
-            "Take nodeName out of its template, or leave it out with pod_selector.",
-        );
-        Fate::Blocked(vec![Blocker::pod(pod, Obstacle::KeepsReturning, detail, hint)])
-    })
 }

@@ -10,7 +10,7 @@ use crate::health::Record;
 use crate::host::Process;
 
 /// How long a claim outlives the last renewal by a running call.
-pub const LEASE: Duration = Duration::from_secs(30);
+const LEASE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

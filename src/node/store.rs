@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-use super::claim::LEASE;
 use super::ledger::VERSION;
 use super::{Ledger, Run, Standing};
 use crate::cluster::model::Resource;
@@ -18,6 +17,8 @@ use crate::failure::{Code, Failure, Outcome};
 use crate::report::Call;
 
 const NAME: &str = "noderoll";
+/// Twice within a lease, with time to spare.
+const RENEW_EVERY: Duration = Duration::from_secs(12);
 const KEY: &str = "state.json";
 
 #[derive(Clone)]
@@ -125,7 +126,7 @@ impl Store {
         let (store, call, run, node) = (self.clone(), call.clone(), run.clone(), node.to_owned());
         Renewal(tokio::task::spawn_local(async move {
             loop {
-                sleep(LEASE / 3).await;
+                sleep(RENEW_EVERY).await;
                 let renew = |ledger: &mut Ledger| {
                     ledger.held(&node, &run).map(|claim| claim.hold(&run, store.api.now().into()))
                 };

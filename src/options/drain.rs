@@ -85,7 +85,7 @@ fn fold_delete_options(args: &mut Args) -> Outcome<()> {
 fn fold_kubectl_args(args: &mut Args) -> Outcome<Option<Duration>> {
     let words: Vec<String> = match args.value("kubectl_args") {
         None => Some(Vec::new()),
-        Some(Value::String(line)) => shell_words::split(&line).ok(),
+        Some(Value::String(line)) if !line.trim_start().starts_with('[') => shell_words::split(&line).ok(),
         Some(list) => Kind::List
             .coerce(list)
             .and_then(|list| serde_json::from_value::<Vec<String>>(list).ok())

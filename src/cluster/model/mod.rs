@@ -26,7 +26,7 @@ use super::Labels;
 pub trait Resource: DeserializeOwned + 'static {
     const ACCEPT: &'static str = super::request::JSON;
     /// How long one watch request lasts, and so how soon a dead connection is noticed.
-    const WATCH_PERIOD: Duration = Duration::from_secs(30);
+    const WATCH_PERIOD: Duration = Duration::from_secs(45);
 
     fn uid(&self) -> &str;
 
