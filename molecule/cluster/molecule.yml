@@ -10,5 +10,4 @@ scenario:
 verifier:
   name: testinfra
   directory: checks
-  # A failed check may leave the cluster broken for the next.
-  options: {exitfirst: true, verbose: true, durations: 12, p: "no:cacheprovider"}
+  options: {verbose: true, durations: 12, p: "no:cacheprovider"}

@@ -18,9 +18,13 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
-def lab(request):
+def lab_only(request):
     if request.config.getoption("inventory"):
-        pytest.fail("this check breaks nodes, so it runs only in the lab", pytrace=False)
+        pytest.fail("this check runs only in the lab, not with --inventory", pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def lab(lab_only):
     lab = Lab("five")
     if not lab.inventory.exists():
         pytest.fail("the lab is not up: run `make test-cluster`, or give --inventory=PATH", pytrace=False)
@@ -39,7 +43,7 @@ def loaded_cluster(request):
 
 @pytest.fixture
 def cluster(loaded_cluster):
-    eventually(loaded_cluster.assert_whole, 120)
+    eventually(loaded_cluster.assert_whole, 60)
     return loaded_cluster
 
 
