@@ -1,17 +1,11 @@
 //! Holds the harness itself to its word, with kubectl as the client. A check that cannot fail would prove nothing.
 
-use std::process::{Command, Output};
+use std::process::Output;
 
 use crate::common::*;
 
-fn kubectl(cluster: &Cluster, kubeconfig: &str, arguments: &str) -> Output {
-    Command::new(repository(".tools/kubernetes/bin/kubectl"))
-        .env_clear()
-        .env("HOME", text(&cluster.info["scratch"]))
-        .env("KUBECONFIG", text(&cluster.info[kubeconfig]))
-        .args(arguments.split(' '))
-        .output()
-        .unwrap()
+fn proxied_kubectl(cluster: &Cluster, arguments: &str) -> Output {
+    cluster.kubectl(text(&cluster.info["proxy_kubeconfig"])).args(arguments.split(' ')).output().unwrap()
 }
 
 #[test]
@@ -27,7 +21,7 @@ fn the_monitor_sees_the_worst_moment() {
         .apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"state.json": state}}));
 
     for command in ["drain agent-1 --disable-eviction", "cordon agent-2", "uncordon agent-1 agent-2"] {
-        assert!(kubectl(&cluster, "proxy_kubeconfig", command).status.success());
+        assert!(proxied_kubectl(&cluster, command).status.success());
     }
 
     let report = cluster.call("monitor.report", json!({}));
@@ -42,7 +36,7 @@ fn the_proxy_and_the_webhook_refuse_as_told() {
     let cluster = Cluster::agents(1);
     cluster.workload(json!({"name": "kafka", "kind": "Pod", "node": "agent-1"}));
     let output_of = |arguments| {
-        let output = kubectl(&cluster, "proxy_kubeconfig", arguments);
+        let output = proxied_kubectl(&cluster, arguments);
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
 

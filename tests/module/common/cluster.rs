@@ -1,7 +1,9 @@
 //! A cluster for one test. The usual calls of the harness have a method; [`Cluster::call`] reaches them all.
 
+use std::process::Command;
+
 use super::control::Control;
-use super::{Module, Outcome, Value, items, json, key, merged, text};
+use super::{Module, Outcome, Value, items, json, key, merged, repository, text};
 
 pub struct Cluster {
     control: Option<Control>,
@@ -67,6 +69,14 @@ impl Cluster {
     #[track_caller]
     pub fn run(&self, args: Value) -> Outcome {
         self.module(args).run()
+    }
+
+    /// The real kubectl, in the repository's root. `kubeconfig` is a path, such as one from `info`.
+    pub fn kubectl(&self, kubeconfig: &str) -> Command {
+        let mut command = Command::new(repository(".tools/kubernetes/bin/kubectl"));
+        command.env_clear().envs([("HOME", text(&self.info["scratch"])), ("KUBECONFIG", kubeconfig)]);
+        command.current_dir(repository(""));
+        command
     }
 
     /// Takes one object or a list, each with its `status` if it is to have one. Returns them as stored.
