@@ -6,4 +6,6 @@ mod cases;
 mod chaos;
 mod drain;
 mod harness;
+mod health;
 mod input;
+mod roll;

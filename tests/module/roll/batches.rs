@@ -1,0 +1,129 @@
+//! Several agents out at once.
+
+use super::*;
+
+fn together(batch: &[&str]) -> Value {
+    json!({"holder": "run-1", "batch": batch, "max_unavailable": batch.len()})
+}
+
+#[test]
+fn a_batch_is_cordoned_before_any_of_it_is_drained_and_its_budget_holds() {
+    let cluster = Cluster::agents(4);
+    let batch = ["agent-1", "agent-2", "agent-3"];
+    set_cordon(&cluster, "agent-4", true);
+    cluster.workload(json!({"name": "web", "replicas": 6, "sim": {"start": 0.2}, "budget": {"maxUnavailable": 1}}));
+    set_cordon(&cluster, "agent-4", false);
+    cluster.workload(json!({"name": "cni", "kind": "DaemonSet"}));
+    cluster.call("monitor.track", json!({"selector": "app=web"}));
+
+    let rolls = batch.map(|node| cluster.roll(node, together(&batch)).spawn());
+
+    let moved = rolls.map(|roll| items(&roll.finish().succeeded()["evicted"]).len());
+    assert_eq!(moved.iter().sum::<usize>(), 6, "no pod moves twice");
+    let writes = cluster.writes();
+    let before_evictions = writes.iter().take_while(|write| write["resource"] != "pods/eviction");
+    let cordons: Vec<_> = before_evictions.filter(|write| write["resource"] == "nodes").collect();
+    assert!(batch.iter().all(|node| cordons.iter().any(|cordon| cordon["name"] == *node)), "{cordons:#?}");
+    let report = cluster.call("monitor.report", json!({}));
+    assert_eq!([&report["lowest_ready"]["app=web"], &report["most_claimed"]], [5, 3]);
+    assert_eq!(cluster.restarts().len(), 3);
+    cluster.assert_nothing_left();
+}
+
+#[test]
+fn a_node_of_a_batch_that_has_finished_is_not_taken_out_again() {
+    let cluster = idle_agents(3);
+    let batch = ["agent-1", "agent-2"];
+    cluster.roll("agent-1", together(&batch)).run().succeeded();
+    assert_eq!(cluster.claims(), ["agent-2 reserved"]);
+    assert_eq!(cluster.cordoned(), ["agent-2"]);
+
+    cluster.roll("agent-2", together(&batch)).run().succeeded();
+
+    assert_eq!(cluster.restarts(), batch);
+    cluster.assert_nothing_left();
+}
+
+#[test]
+fn a_node_that_is_rightly_out_trips_no_other_and_the_last_one_judges_the_rest() {
+    let cluster = Cluster::agents(3);
+    let batch = ["agent-1", "agent-2"];
+    cluster.workload(json!({"name": "cni", "kind": "DaemonSet"}));
+    cluster.workload(json!({"name": "web", "node": "agent-1"}));
+    cluster.call("pods.behave", json!({"labels": {"app": "web"}, "sim": {"run": "never-ready"}}));
+    cluster.prepare("agent-1", together(&batch));
+    set_ready(&cluster, "agent-1", false);
+    let cni = cluster.pods_on("agent-1").pop().unwrap();
+    cluster.simulate(&cni, "run", "never-ready");
+
+    let outcome = cluster.roll("agent-2", together(&batch)).run().succeeded();
+
+    assert!(outcome.column("ignored", "name").contains(&"agent-1"), "{outcome}");
+    cluster.simulate(&cni, "run", "ready");
+    let mut last = cluster.restart_and_restore("agent-1", together(&batch)).spawn();
+    last.wait_for_progress("default/web");
+    cluster.call("pods.behave", json!({"labels": {"app": "web"}, "sim": {"run": "ready"}, "existing": true}));
+    last.finish().succeeded();
+    cluster.assert_nothing_left();
+}
+
+#[test]
+fn a_failed_drain_gives_back_the_untouched_rest_of_its_batch() {
+    let cluster = idle_agents(4);
+    clinging_pod(&cluster, "agent-1");
+    let batch = together(&["agent-1", "agent-2", "agent-3"]);
+    let mut first = cluster.step("prepared", "agent-1", merged(batch.clone(), json!({"force": true}))).spawn();
+    wait_for_eviction_of_clinging_pod(&cluster, &mut first);
+    cluster.prepare("agent-2", batch);
+
+    first.signal(SIGTERM);
+
+    first.finish().code(16);
+    assert_eq!(cluster.claims(), ["agent-2 prepared"]);
+    assert_eq!(cluster.cordoned(), ["agent-2"]);
+}
+
+#[test]
+fn a_percentage_is_of_all_nodes_rounded_down_and_at_least_one() {
+    let cluster = idle_agents(5);
+    let rehearse = |limit: &str, mates: &[&str]| {
+        cluster.step("prepared", "agent-1", json!({"max_unavailable": limit, "batch": mates})).check_mode().run()
+    };
+
+    rehearse("1%", &[]).succeeded();
+    rehearse("39%", &["agent-2"]).code(15).says("max_unavailable is 1");
+    rehearse("40%", &["agent-2"]).succeeded();
+    rehearse("59%", &["agent-2", "agent-3"]).code(15).says("max_unavailable is 2");
+    rehearse("2", &["agent-2", "agent-3"]).code(15);
+}
+
+#[test]
+fn a_server_always_goes_alone() {
+    let cluster = Cluster::new(json!({"servers": 3, "agents": 3, "controllers": false}));
+    let prepare = |node, more| cluster.step("prepared", node, merged(json!({"max_unavailable": "100%"}), more)).run();
+    let refused = |node, more| prepare(node, more).code(15).changed(false).says("alone");
+
+    refused("server-1", json!({"batch": ["agent-1"]}));
+    refused("agent-1", json!({"batch": ["server-1"]}));
+    refused("agent-1", json!({"batch": ["agent-2"], "servers": ["agent-2"]}));
+    prepare("agent-1", json!({})).succeeded();
+    refused("server-1", json!({}));
+    cluster.run(json!({"state": "released"})).succeeded();
+    prepare("server-1", json!({})).succeeded();
+    refused("server-2", json!({"skip_checks": ["quorum"]}));
+    refused("agent-1", json!({}));
+}
+
+#[test]
+fn a_batch_that_failed_together_comes_back_one_by_one_under_a_smaller_limit() {
+    let cluster = idle_agents(3);
+    let batch = ["agent-1", "agent-2"];
+    batch.iter().for_each(|node| drop(cluster.prepare(node, together(&batch))));
+    cluster.run(json!({"state": "halted", "holder": "run-1"})).succeeded();
+
+    for node in batch {
+        cluster.roll(node, json!({"holder": "run-2"})).run().succeeded();
+    }
+
+    cluster.assert_nothing_left();
+}

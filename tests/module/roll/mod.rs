@@ -1,0 +1,120 @@
+//! Rolling nodes: the states around a restart, and what they keep in the cluster.
+
+mod batches;
+mod claims;
+mod excuses;
+mod plan;
+mod proof;
+mod quorum;
+mod reruns;
+mod settling;
+mod states;
+mod stored;
+mod story;
+mod units;
+
+use crate::common::*;
+
+/// Agents with kubelets but no controllers, for tests in which no pod needs a replacement.
+pub fn idle_agents(count: usize) -> Cluster {
+    Cluster::new(json!({"agents": count, "controllers": false}))
+}
+
+pub trait Rolling {
+    /// One state for one node, as the admin.
+    fn step(&self, state: &str, node: &str, more: Value) -> Module;
+    /// `state: prepared`, which must succeed.
+    fn prepare(&self, node: &str, more: Value) -> Outcome;
+    /// Begins a restart behind the module's back, as a task of the user's would.
+    fn restart(&self, node: &str);
+    /// The last step of a node's roll after a restart by the test.
+    fn restart_and_restore(&self, node: &str, more: Value) -> Module;
+    /// `node phase` of each claim.
+    fn claims(&self) -> Vec<String>;
+    fn cordoned(&self) -> Vec<String>;
+    fn assert_nothing_left(&self);
+    fn assert_nothing_written(&self);
+}
+
+impl Rolling for Cluster {
+    fn step(&self, state: &str, node: &str, more: Value) -> Module {
+        self.module(merged(json!({"state": state, "name": node}), more))
+    }
+
+    #[track_caller]
+    fn prepare(&self, node: &str, more: Value) -> Outcome {
+        self.step("prepared", node, more).run().succeeded()
+    }
+
+    fn restart(&self, node: &str) {
+        self.call("node.restart", json!({"node": node}));
+    }
+
+    fn restart_and_restore(&self, node: &str, more: Value) -> Module {
+        self.restart(node);
+        self.step("restored", node, more)
+    }
+
+    fn claims(&self) -> Vec<String> {
+        let stored = self.stored_state();
+        let claims = stored["claims"].as_object().into_iter().flatten();
+        claims.map(|(node, claim)| format!("{node} {}", text(&claim["phase"]))).collect()
+    }
+
+    fn cordoned(&self) -> Vec<String> {
+        self.list("Node", "").iter().filter(|node| node["spec"]["unschedulable"] == true).map(key).collect()
+    }
+
+    #[track_caller]
+    fn assert_nothing_left(&self) {
+        assert_eq!(self.get("ConfigMap", "kube-system/noderoll"), Value::Null);
+        assert_eq!(self.cordoned(), NO_NODES);
+        for node in self.list("Node", "") {
+            assert_eq!(node["metadata"]["annotations"]["noderoll/cordon"], Value::Null, "on {}", key(&node));
+        }
+    }
+
+    #[track_caller]
+    fn assert_nothing_written(&self) {
+        assert_eq!(self.writes(), [] as [Value; 0]);
+    }
+}
+
+const NO_NODES: [&str; 0] = [];
+
+fn forget_requests(cluster: &Cluster) {
+    cluster.call("audit.forget", json!({}));
+}
+
+fn set_cordon(cluster: &Cluster, node: &str, cordoned: bool) {
+    cluster.patch("Node", node, json!({"spec": {"unschedulable": cordoned}}));
+}
+
+fn set_ready(cluster: &Cluster, node: &str, ready: bool) {
+    cluster.call("node.heartbeat", json!({"node": node, "ready": ready}));
+}
+
+/// A bare pod that is Running on `node`, and stays not Ready until the test says otherwise.
+fn broken_pod(cluster: &Cluster, name: &str, node: &str) {
+    let sim = json!({"run": "never-ready"});
+    cluster.workload(json!({"name": name, "kind": "Pod", "node": node, "sim": sim, "wait": false}));
+    wait_until("the pod to run", || cluster.get("Pod", name)["status"]["phase"] == "Running");
+}
+
+/// A pod that holds up a forced drain until `sim/stop` is set to 0.
+fn clinging_pod(cluster: &Cluster, node: &str) {
+    cluster.workload(json!({"name": "clinging", "kind": "Pod", "node": node, "sim": {"stop": "never"}}));
+}
+
+fn wait_for_eviction_of_clinging_pod(cluster: &Cluster, call: &mut Running) {
+    call.wait_until("the eviction", |_| cluster.get("Pod", "clinging")["metadata"]["deletionTimestamp"].is_string());
+}
+
+/// Leaves the node as a roll does whose kubelet never came back. Its later restarts go well.
+fn fail_restart(cluster: &Cluster, node: &str, more: Value) {
+    cluster.prepare(node, more.clone());
+    cluster.on_restart(node, json!({"kubelet": "never"}));
+    cluster.restart(node);
+    timed_out("no new kubelet", || cluster.step("restored", node, more.clone())).code(13);
+    cluster.on_restart(node, json!({}));
+}
