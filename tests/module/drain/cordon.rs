@@ -131,7 +131,7 @@ fn a_drain_does_not_succeed_on_a_node_that_was_uncordoned_or_deleted_meanwhile()
 
     let running = held_drain(cluster.module(drain(json!({}))));
     cluster.delete("Node", NODE);
-    running.finish().code(11).says("was deleted");
+    running.finish().code(11).says("was deleted").never_mentions("may still be cordoned");
 }
 
 #[test]

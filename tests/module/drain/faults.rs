@@ -176,9 +176,8 @@ fn an_api_that_refuses_or_fails_gives_code_10_and_never_no_pods() {
         cluster.call("proxy.heal", json!({}));
         cluster.call("proxy.fault", json!({"fault": "status", "code": code, "path": path}));
         let module = || cluster.proxied(json!({"state": state, "name": NODE, "timeout": 0}));
-        let answered = |outcome: &Outcome| outcome.msg().contains(words);
 
-        let outcome = if *code < 429 { module().run() } else { run_into_deadline_until(answered, module) };
+        let outcome = if *code < 429 { module().run() } else { timed_out(words, module) };
 
         outcome.code(10).changed(false).says(words);
     });

@@ -11,8 +11,6 @@ mod permissions;
 mod rules;
 mod surge;
 
-use std::process::{Command, Output};
-
 use crate::common::*;
 
 pub const NODE: &str = "node-a";
@@ -107,31 +105,17 @@ pub fn blockers(outcome: &Outcome) -> Vec<String> {
     outcome.column("blockers", "name").iter().zip(reasons).map(|(name, reason)| format!("{name}: {reason}")).collect()
 }
 
-/// Runs a call into its deadline, which is short. On a machine so busy that the call has not got far enough by then,
-/// or had no time to look around and clean up, it runs again with a longer one.
+/// As [`timed_out`], for a drain that must have met blockers with all these reasons, traced them and cleaned up.
 #[track_caller]
-pub fn run_into_deadline_until(far_enough: impl Fn(&Outcome) -> bool, module: impl Fn() -> Module) -> Outcome {
+pub fn run_into_deadline(reasons: &[&str], module: impl Fn() -> Module) -> Outcome {
     let mut timeout = 2;
     loop {
-        let outcome = module().with(json!({"timeout": timeout})).spawn().finish();
-        assert_ne!(outcome.rc(), 0, "{outcome}");
+        let outcome = module().with(json!({"timeout": timeout})).spawn().finish().says("Timed out");
+        let met = reasons.iter().all(|reason| outcome.column("blockers", "reason").contains(reason));
         let rushed = ["not been answered yet", "too slow", "did not get through"];
-        if timeout > 30 || (far_enough(&outcome) && !rushed.iter().any(|words| outcome.to_string().contains(words))) {
+        if timeout > 30 || (met && !rushed.iter().any(|words| outcome.to_string().contains(words))) {
             return outcome;
         }
         timeout *= 2;
     }
-}
-
-/// For a drain, which has got far enough when it has met blockers with all these reasons.
-#[track_caller]
-pub fn run_into_deadline(reasons: &[&str], module: impl Fn() -> Module) -> Outcome {
-    let met = |outcome: &Outcome| reasons.iter().all(|reason| outcome.column("blockers", "reason").contains(reason));
-    run_into_deadline_until(met, module)
-}
-
-pub fn kubectl<'a>(cluster: &Cluster, kubeconfig: &str, arguments: impl IntoIterator<Item = &'a str>) -> Output {
-    let mut command = Command::new(repository(".tools/kubernetes/bin/kubectl"));
-    command.env_clear().envs([("HOME", text(&cluster.info["scratch"])), ("KUBECONFIG", kubeconfig)]);
-    command.args(arguments).output().unwrap()
 }

@@ -58,7 +58,7 @@ fn names_on(cluster: &Cluster, node: &str) -> BTreeSet<String> {
 /// The pods that kubectl refuses to take. With none, it has drained the node.
 fn kubectl_drain(cluster: &Cluster, node: &str, flags: &str) -> BTreeSet<String> {
     let arguments = ["drain", node, "--timeout=100s"].into_iter().chain(flags.split_whitespace());
-    let output = kubectl(cluster, text(&cluster.info["kubeconfig"]), arguments);
+    let output = cluster.kubectl(text(&cluster.info["kubeconfig"])).args(arguments).output().unwrap();
     let errors = String::from_utf8(output.stderr).unwrap();
     let refusals = errors.lines().filter(|line| line.starts_with("cannot delete"));
     let words = refusals.flat_map(|line| line.split([' ', ',']));

@@ -1,7 +1,6 @@
 //! Kubeconfigs as tools and editors write them, and as they break.
 
 use super::*;
-use crate::drain::kubectl;
 
 /// As RKE2 writes it: YAML, with an EC key inline.
 fn rke2_yaml(cluster: &Cluster, files: &Value) -> String {
@@ -69,7 +68,8 @@ fn a_file_that_kubectl_reads_is_read() {
         ),
     ];
     each_case(cases, |(_, content)| {
-        let peer = kubectl(&cluster, &cluster.file("for-kubectl", content), ["get", "--raw", "/api/v1/nodes"]);
+        let file = cluster.file("for-kubectl", content);
+        let peer = cluster.kubectl(&file).args(["get", "--raw", "/api/v1/nodes"]).output().unwrap();
         assert!(peer.status.success(), "kubectl: {}", String::from_utf8_lossy(&peer.stderr));
         assert_eq!(first_request(&cluster, with_file(content))["user"], "root");
     });
@@ -128,21 +128,22 @@ fn relative_paths_start_at_the_kubeconfig() {
 fn a_broken_kubeconfig_gets_code_2_its_cause_and_no_quote() {
     let user = format!("users:\n- name: me\n  user:\n    token: {SECRET}\n");
     let context = "current-context: prod\ncontexts:\n- name: prod\n  context: {cluster: gone, user: me}\n";
+    let rest = format!("{context}clusters:\n- name: gone\n  cluster: {{}}\n");
     let laughs: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{m}, *a{m}, *a{m}]\n", m = n - 1)).collect();
     let cases = [
         (format!("{user}   stray: [\n"), "line 5"),
         (user.replace("    token", "\ttoken"), "line 4"),
-        (format!("users: {SECRET}\n"), "line 1"),
+        (format!("users: {SECRET}\n"), "shape"),
         // Pasted from a chat, or from a web page.
         (format!("```yaml\n{user}```\n"), "line"),
-        (user.replace("token: ", "token:\u{a0}"), "line 4"),
-        (format!("{user}    exec: {{interactiveMode: {SECRET}}}\n"), "line 5"),
+        (format!("{}{rest}", user.replace("token: ", "token:\u{a0}")), "user for context"),
+        (format!("{user}    exec: {{interactiveMode: {SECRET}}}\n{rest}"), "user for context"),
         (format!("{SECRET}\n"), "cannot be read"),
         (format!("a0: &a0 [x]\n{laughs}"), "kubeconfig"),
         (format!("{user}# {}\n", "x".repeat(16 * MIB)), "16 MiB"),
         (user.clone(), "no current context"),
         (format!("{user}{context}"), "gone"),
-        (format!("{user}{context}clusters:\n- name: gone\n  cluster: {{}}\n"), "address"),
+        (format!("{user}{rest}"), "address"),
     ];
     each_case(cases, |(content, words)| {
         let verbose = json!({"_ansible_verbosity": 6, "_ansible_debug": true});
@@ -211,5 +212,5 @@ fn an_exec_plugin_that_prompts_fails_or_hangs_gives_code_10_and_no_secret() {
     running.finish().code(16);
     let state = || std::fs::read_to_string(format!("/proc/{}/stat", read(&pid).trim())).unwrap_or_default();
     wait_until("the plugin to be ended", || !state().contains("(sleep) S"));
-    hanging().with(json!({"timeout": 2})).run().code(10).says("exec plugin").never_mentions(SECRET);
+    timed_out("exec plugin", hanging).code(10).never_mentions(SECRET);
 }

@@ -5,7 +5,6 @@ use std::net::{TcpListener, TcpStream};
 use std::thread;
 
 use super::*;
-use crate::drain::run_into_deadline_until;
 
 fn tunnelled(cluster: &Cluster) -> Vec<Value> {
     items(&cluster.call("tunnel.log", json!({}))).to_vec()
@@ -85,7 +84,7 @@ fn a_proxy_that_fails_is_named_without_its_password() {
     each_case([text(&demanding), &dead], |proxy| {
         let with_login = proxy.replace("//", &format!("//me:{SECRET}@"));
         let module = || probe(as_if_remote(&cluster, json!({}))).env("HTTPS_PROXY", &with_login);
-        let outcome = run_into_deadline_until(|outcome| outcome.msg().contains("Cannot use"), module);
+        let outcome = timed_out("Cannot use", module);
         outcome.code(10).never_mentions(SECRET).says("proxy").says(proxy.strip_prefix("http://").unwrap());
     });
 }
