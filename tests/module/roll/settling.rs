@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::health::watches::assert_quiet;
-use crate::health::{custom, define, owned_by, pod};
+use crate::health::{custom, define, now, owned_by, pod};
 
 const NODE: &str = "agent-1";
 
@@ -89,8 +89,8 @@ fn a_stale_ready_is_held_until_the_new_kubelet_has_probed() {
 
     cluster.simulate(&proxy, "run", "never-ready");
     roll.wait_for_progress(&proxy);
-    let second = crate::health::now(&cluster);
-    wait_until("a later stamp than the kubelet's start", || crate::health::now(&cluster) != second);
+    let second = now(&cluster);
+    wait_until("a later stamp than the kubelet's start", || now(&cluster) != second);
     cluster.simulate(&proxy, "run", "ready");
 
     assert!(roll.finish().succeeded()["held"].as_f64() < Some(25.0), "a fresh Ready ends the hold");

@@ -1,9 +1,11 @@
 //! What release 0.1 stored in a cluster must stay readable, and what cannot be read must stay untouched.
 
 use super::*;
+use crate::health::now;
 
 /// Written by the module itself. Never change it: a new format gets a new file.
 const VERSION_1: &str = include_str!("state-v1.json");
+const WRITTEN_ON: &str = "2026-12-25";
 const CLAIMED: [&str; 4] = ["agent-3", "agent-4", "agent-5", "agent-6"];
 
 fn store(cluster: &Cluster, data: Value) -> Value {
@@ -23,10 +25,12 @@ fn cordon_as_a_roll(cluster: &Cluster, node: &str) {
 #[test]
 fn a_roll_resumes_from_version_1() {
     let cluster = idle_agents(7);
-    store(&cluster, json!({"state.json": VERSION_1}));
+    // Moved to today, since a roll is resumed only within `resume_within`.
+    let recent = VERSION_1.replace(WRITTEN_ON, &now(&cluster)[..WRITTEN_ON.len()]);
+    store(&cluster, json!({"state.json": recent}));
     CLAIMED.iter().for_each(|node| cordon_as_a_roll(&cluster, node));
     let nodes = [&["agent-1"], &CLAIMED[..]].concat();
-    let run = json!({"holder": "run-2", "ended_holders": ["run-1"], "nodes": nodes, "resume_within": "876000h"});
+    let run = json!({"holder": "run-2", "ended_holders": ["run-1"], "nodes": nodes, "resume_within": "48h"});
     let roll = |node| cluster.roll(node, run.clone()).run().succeeded();
 
     let plan = cluster.run(merged(json!({"state": "planned"}), run.clone())).succeeded();
@@ -46,7 +50,7 @@ fn a_roll_resumes_from_version_1() {
 
     assert_eq!(cluster.restarts(), ["agent-5", "agent-6"]);
     assert_eq!(cluster.cordoned(), NO_NODES);
-    let mut expected: Value = serde_json::from_str(VERSION_1).unwrap();
+    let mut expected: Value = serde_json::from_str(&recent).unwrap();
     (expected["claims"], expected["rolls"]) = (json!({}), json!([]));
     assert_eq!(cluster.stored_state(), expected);
 }

@@ -1,18 +1,9 @@
 //! What others see of a roll: its Events, its progress lines, and the permissions that it uses.
 
-use std::process::Command;
-
 use super::*;
 
 fn kubectl(cluster: &Cluster, arguments: &str) -> String {
-    let output = Command::new(repository(".tools/kubernetes/bin/kubectl"))
-        .env_clear()
-        .env("HOME", text(&cluster.info["scratch"]))
-        .env("KUBECONFIG", text(&cluster.info["kubeconfig"]))
-        .current_dir(repository(""))
-        .args(arguments.split(' '))
-        .output()
-        .unwrap();
+    let output = cluster.kubectl(text(&cluster.info["kubeconfig"])).args(arguments.split(' ')).output().unwrap();
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
 }
 
