@@ -52,7 +52,7 @@ impl Kind {
             Self::Path => "the path of a file, not its content",
             Self::Bool => "true or false",
             Self::Int => "a whole number",
-            Self::Duration => "a number of seconds, or a duration such as 90s or 5m, and not negative",
+            Self::Duration => "a number of seconds, or a duration such as 90s or 5m, from 0 to ten years",
             Self::List | Self::Words => "a list of texts",
             Self::Mapping => "a mapping",
             Self::Mappings => "a list of mappings",

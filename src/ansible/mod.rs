@@ -21,8 +21,9 @@ pub struct Invocation {
 
 impl Invocation {
     pub fn read(path: &Path) -> Outcome<Self> {
-        let unreadable =
-            |cause: String| invalid(format!("The arguments file {} cannot be read: {cause}.", path.display()));
+        let unreadable = |cause: String| {
+            invalid(format!("The arguments file {} cannot be read: {cause}. See noderoll --help.", path.display()))
+        };
         let content = file::read_stream(path).map_err(|error| unreadable(error.to_string()))?;
         // Parsed as any value first: an error about a type would quote the text, secrets included.
         let parsed = serde_json::from_str(&content).map_err(|error| unreadable(format!("it is not JSON ({error})")))?;

@@ -109,7 +109,11 @@ impl Leaving {
                     "its replacement from Deployment {} is not Ready yet",
                     pod.deployment().unwrap_or_default()
                 );
-                blocker(Obstacle::SurgePending, detail, "Make room for a second pod, or turn surge off.")
+                blocker(
+                    Obstacle::SurgePending,
+                    detail,
+                    "Get the new pod ready: the rollout goes on by itself. Or turn surge off.",
+                )
             }
             (_, Some(Refusal::Budget(words))) => self.held(words),
             (_, Some(Refusal::OverlappingBudgets)) => overlap(pod, &self.budgets),

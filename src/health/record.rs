@@ -90,13 +90,18 @@ impl Record {
         record
     }
 
-    /// Takes on the duties of a node that finished while this one was out, and so could not be judged in full.
-    pub fn inherit(&mut self, finished: &Self) {
-        for regain in &finished.owners {
+    /// Adds the owners that this record does not know yet.
+    pub fn add_owners(&mut self, owners: impl IntoIterator<Item = Regain>) {
+        for regain in owners {
             if self.owners.iter().all(|known| known.owner != regain.owner) {
-                self.owners.push(Regain { moved: 0, ..regain.clone() });
+                self.owners.push(regain);
             }
         }
+    }
+
+    /// Takes on the duties of a node that finished while this one was out, and so could not be judged in full.
+    pub fn inherit(&mut self, finished: &Self) {
+        self.add_owners(finished.owners.iter().map(|regain| Regain { moved: 0, ..regain.clone() }));
     }
 
     /// The residents that have no pod on the node, although they still should.

@@ -80,7 +80,7 @@ impl<'a> Servers<'a> {
                 .because(refuse(node, &text::chain(&["EtcdIsVoter is False", &text::quote(&veto.message)]))));
         }
         let asked: Vec<_> = others().filter(|node| Self::serves_api(node)).collect();
-        call.waiting(Code::Unsafe, "checking: asking the other servers whether etcd is whole");
+
         patiently(call, async || {
             let objections = join_all(asked.iter().map(|node| self.objection(node))).await;
             let failing = asked.iter().zip(objections).filter_map(|(node, cause)| Some(refuse(node, &cause?)));

@@ -69,7 +69,8 @@ pub async fn handle(job: &Job, failure: &Failure) -> String {
         let only_gates = job.call.report().unhealthy.iter().all(|finding| finding.cause.reason.starts_with("Gate"));
         left.extend((!only_gates).then(|| HEALTH_WAYS_OUT.into()));
     }
-    let touched = !job.call.check_mode && (aftermath.cordoned || aftermath.claim.is_some());
+    let touched =
+        !job.call.check_mode && failure.code != Code::NoSuchNode && (aftermath.cordoned || aftermath.claim.is_some());
     match aftermath.node.as_ref().filter(|_| touched) {
         Some(node) => {
             let undone = timeout(UNDO_LIMIT, undo(job, api, node, &aftermath, failure)).await;
@@ -136,7 +137,10 @@ async fn undo(job: &Job, api: &Api, node: &Node, aftermath: &Aftermath, failure:
         } else {
             "is schedulable, but stays claimed"
         };
-        return Ok(format!("{name} {state}: run again to resume, or give it up with state: released."));
+        let proved = ledger.claims[name].phase == Phase::Proved;
+        let second_restart =
+            if proved { " Its restart is proved, so only a run after that restarts it again." } else { "" };
+        return Ok(format!("{name} {state}: run again to resume, or give it up with state: released.{second_restart}"));
     }
     // Cordons first: if this is cut short, the claims still lead the next run to them.
     for mate in stake.reserved.iter().filter(|mate| is_untouched(&ledger, mate)) {

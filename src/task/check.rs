@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Job;
 use crate::cluster::model::{Node, Pod};
@@ -13,6 +13,7 @@ use crate::health::{Leniency, Monitor, Record, Snapshot, Streak, Tolerance};
 use crate::node::quorum::{Quorum, Servers};
 use crate::node::{Ledger, LedgerWatch, Phase, Standing, find_among};
 
+const QUORUM_EVERY: Duration = Duration::from_secs(10);
 /// The ledger is one object of at most 1 MiB, shared by the whole batch.
 const MOST_TROUBLES: usize = 3000;
 
@@ -44,8 +45,14 @@ impl Check<'_> {
     /// Waits for health, and returns the record of each node that goes.
     pub async fn health(&self, monitor: &mut Monitor, ledger: &LedgerWatch) -> Outcome<BTreeMap<String, Record>> {
         let (options, mut streak) = (&self.job.options, Streak::default());
+        let mut quorum_asked = Instant::now();
         let look =
             async || {
+                // A server that dies during a long wait is the graver news.
+                if quorum_asked.elapsed() >= QUORUM_EVERY {
+                    self.quorum(&monitor.nodes()).await?;
+                    quorum_asked = Instant::now();
+                }
                 let (cluster, ledger) = (monitor.snapshot(), ledger.current()?);
                 self.admit(&cluster.nodes, &ledger)?;
                 let mut records = self.records(&cluster);

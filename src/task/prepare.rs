@@ -52,6 +52,7 @@ pub async fn prepare(job: &Job, api: &Api, node: &Node, servers: &[String]) -> O
     let mut monitor = Monitor::start(api, &job.options.health.filter, &job.options.health.gates, "").await?;
     basic::warn_of_unknown_namespaces(job, api).await;
     check.admit(&monitor.nodes(), &ledger_watch.current()?)?;
+    call.waiting(Code::Cluster, "checking that the node may go");
     let mut quorum = check.quorum(&monitor.nodes()).await?;
     let mut checked = Instant::now();
 
@@ -157,6 +158,8 @@ async fn claim(check: &Check<'_>, nodes: &[Rc<Node>], records: &BTreeMap<String,
         for (name, record) in records.iter().filter(|(name, _)| going.contains(name)) {
             let is_new = !ledger.claims.contains_key(name);
             let claim = ledger.claims.entry(name.clone()).or_insert_with(|| new_claim(check, nodes, name, record));
+            // The run that made the record may have only cordoned.
+            claim.record.add_owners(record.owners.clone());
             let was_own = claim.standing(&roll.run, now) == Standing::Own;
             if *name == target.name {
                 changes |= !was_own || claim.phase == Phase::Reserved || claim.failure.is_some();

@@ -75,7 +75,8 @@ async fn restore_by_name(job: &Job, name: &str, moment: Option<Moment>) -> Outco
     let (api, node) = job.find_node(name).await?;
     let ledger = job.store(api).read().await?;
     // A restart that is known to have happened is proved, whatever the records say.
-    let finished = moment.is_none().then(|| prepare::already_finished(job, &ledger, name, api.now().into())).flatten();
+    let was_restarted = moment.is_some() || job.options.skip.api;
+    let finished = (!was_restarted).then(|| prepare::already_finished(job, &ledger, name, api.now().into())).flatten();
     job.call.set("already_done", finished.is_some());
     if let Some(message) = finished {
         return Ok(message);

@@ -59,7 +59,7 @@ impl Node {
     pub fn why_not_ready(&self) -> String {
         match &self.readiness {
             Some(ready) => {
-                text::chain(&[&format!("Ready is {}", ready.status), &ready.reason, &text::quote(&ready.message)])
+                text::quote(&text::chain(&[&format!("Ready is {}", ready.status), &ready.reason, &ready.message]))
             }
             None => "its kubelet has never reported".into(),
         }

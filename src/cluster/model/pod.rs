@@ -157,9 +157,9 @@ impl From<wire::Pod> for Pod {
 
 fn clip_messages(container: &mut Container) {
     for state in [&mut container.state, &mut container.last_state] {
-        let waiting = state.waiting.iter_mut().map(|waiting| &mut waiting.message);
-        for message in waiting.chain(state.terminated.iter_mut().map(|exit| &mut exit.message)) {
-            *message = text::quote(message);
+        let waiting = state.waiting.iter_mut().flat_map(|waiting| [&mut waiting.reason, &mut waiting.message]);
+        for words in waiting.chain(state.terminated.iter_mut().flat_map(|exit| [&mut exit.reason, &mut exit.message])) {
+            *words = text::quote(words);
         }
     }
 }
