@@ -29,8 +29,17 @@ jobs:
           init-shell: none
       - run: make lint
       - run: make test
-      # The real nodes need root. They use the binary that `make test` built.
-      - run: sudo env "PATH=$PATH" NODEROLL_PREBUILT=1 make test-cluster
+
+  # The real nodes need root and the hybrid cgroup v1 layout, and GitHub's own runners have only cgroup v2. Set the
+  # repository variable CLUSTER_RUNNER to the label of a runner that has both, with Rust, Python and micromamba.
+  # Pull requests never run there, since they could be anyone's code.
+  cluster:
+    if: vars.CLUSTER_RUNNER != '' && github.event_name == 'push'
+    runs-on: ${{ vars.CLUSTER_RUNNER }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: make test-cluster
 
   dist:
     runs-on: ubuntu-24.04
@@ -50,8 +59,9 @@ jobs:
           if-no-files-found: error
 
   release:
-    if: startsWith(github.ref, 'refs/tags/')
-    needs: [check, dist]
+    # Runs when `cluster` has no runner, but not when it failed.
+    if: ${{ startsWith(github.ref, 'refs/tags/') && !failure() && !cancelled() }}
+    needs: [check, cluster, dist]
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:

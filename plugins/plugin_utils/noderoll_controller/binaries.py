@@ -16,6 +16,8 @@ from ansible.errors import AnsibleActionFail
 ROOT = Path(__file__).resolve().parents[3]
 # Each CPU as `uname -m` names it, with its number in an ELF header.
 CPUS = {"x86_64": 62, "aarch64": 183}
+# As in `make build`.
+CARGO = ("cargo", "rustc", "--release", "--locked", "--bin", "noderoll")
 BUILD_SECONDS = 3600
 INSTALL_A_RELEASE = "Install the collection's release tarball, which holds a binary for each CPU."
 
@@ -82,7 +84,7 @@ def _build(cpu: str, binary: Path) -> None:
         target = os.path.abspath(os.environ.get("CARGO_TARGET_DIR") or scratch)
         try:
             subprocess.run(
-                ["cargo", "build", "--release", "--locked", "--target", triple, "--target-dir", target],
+                [*CARGO, "--target", triple, "--target-dir", target, "--", "-C", "relocation-model=static"],
                 cwd=ROOT,
                 env={**os.environ, "RUSTFLAGS": "-C target-feature=+crt-static"},
                 stdin=subprocess.DEVNULL,
