@@ -10,7 +10,7 @@ rke2_rolling_restart_resume_within: 12h
 rke2_rolling_restart_take_over: false
 rke2_rolling_restart_claim_for: ""
 rke2_rolling_restart_skip_checks: []
-rke2_rolling_restart_diagnostics_dir: "{{ lookup('ansible.builtin.env', 'HOME') }}/.ansible/noderoll-diagnostics"
+rke2_rolling_restart_diagnostics_dir: ~/.ansible/noderoll-diagnostics
 
 # The host. Empty values are read on the host itself.
 rke2_rolling_restart_become: true

@@ -42,8 +42,9 @@ argument_specs:
         elements: str
         choices: [health, quorum, api]
       rke2_rolling_restart_diagnostics_dir:
-        description: The folder on the controller that gets the diagnostics file of a failed step. Defaults to C(~/.ansible/noderoll-diagnostics).
+        description: The folder on the controller that gets the diagnostics file of a failed step.
         type: str
+        default: ~/.ansible/noderoll-diagnostics
       rke2_rolling_restart_become:
         description: Whether the role's own tasks become root on the hosts. They never do on the controller.
         type: bool
