@@ -10,4 +10,4 @@ scenario:
 verifier:
   name: testinfra
   directory: checks
-  options: {verbose: true, durations: 12, p: "no:cacheprovider"}
+  options: {verbose: true, durations: "12", p: "no:cacheprovider"}
