@@ -69,6 +69,26 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: noderoll}
 subjects:
   - {kind: ServiceAccount, name: noderoll, namespace: kube-system}
 ---
+# A kubelet's Lease shows within seconds that it has died again.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: noderoll
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: noderoll
+  namespace: kube-node-lease
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: noderoll}
+subjects:
+  - {kind: ServiceAccount, name: noderoll, namespace: kube-system}
+---
 # Events about Nodes live in the namespace `default`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

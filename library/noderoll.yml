@@ -31,6 +31,7 @@ DOCUMENTATION:
         - V(halted) marks the claims of O(holder) as failed, so that the next run adopts them at once. Use it in a C(rescue).
           Prepared nodes stay cordoned; nodes that were only reserved for a batch are let go.
         - V(released) abandons a roll, or one node's part in it. It clears the claims and records, and lifts their cordons.
+          With O(roll_id) it clears only what is stored for that id, and with O(holder) it keeps off other runs' live claims.
         - V(planned) rehearses the roll for all nodes, for O(nodes) or for O(name). It changes nothing.
         - V(inspected) returns the host's node name, service, roles and kubeconfig path. It changes nothing.
       type: str
@@ -248,7 +249,9 @@ DOCUMENTATION:
       description: The systemd unit. Without it, the active one of rke2-server, rke2-agent, k3s, k3s-agent and kubelet, else the one that is starting, failed or enabled.
       type: str
     restart_command:
-      description: A program and its arguments, run without a shell instead of restarting the service. It may return early, or act on another machine.
+      description:
+        - A program and its arguments, run without a shell instead of restarting the service. It may return early, or act on another machine.
+        - At the deadline or on a signal, it and its children get SIGTERM, and half a second later SIGKILL.
       type: list
       elements: str
     data_dir:
@@ -257,6 +260,10 @@ DOCUMENTATION:
     restarted_at:
       description: For V(restored), the RV(restarted_at) that V(restarted) returned. Without it, a new boot ID or Starting Event is the proof.
       type: str
+    expect_reboot:
+      description: Take only a new boot ID as the proof. Set it for a reboot, or a kubelet that an upgrade restarted before it would pass for the new one.
+      type: bool
+      default: false
     quorum:
       description: For V(restarted), the RV(quorum) that V(prepared) returned. With it, a server whose own etcd is down may be restarted when the others have answered.
       type: dict
@@ -287,7 +294,7 @@ DOCUMENTATION:
       type: list
       elements: str
     holder:
-      description: A name for this run. Another run's live claim gives code 15. Calls without one share their claims once the call that made them has ended.
+      description: A name for this run. Another run's live claim gives code 15. Without one, the run is the user and host that the task runs as, and V(restored) takes any such claim.
       type: str
     ended_holders:
       description: Holders that are known to have stopped. Their claims count as expired.
@@ -353,6 +360,7 @@ EXAMPLES: |
         noderoll.k8s.noderoll:
           state: restored
           name: worker-1
+          expect_reboot: true
           gates:
             - api_version: longhorn.io/v1beta2
               kind: Volume

@@ -12,18 +12,22 @@ const OUTPUT_LIMIT: usize = 1 << 20;
 /// A daemon that the program started may keep the pipes open for ever.
 const LAST_OUTPUT: Duration = Duration::from_millis(100);
 
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
 pub struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
 }
 
-/// Kills the program and its children if the caller stops waiting for it.
+/// Ends the program and its children if the caller stops waiting for it.
 struct Group(Option<Pid>);
 
 impl Drop for Group {
     fn drop(&mut self) {
         if let Some(leader) = self.0 {
+            let _ = kill_process_group(leader, Signal::TERM);
+            std::thread::sleep(LAST_WORDS);
             let _ = kill_process_group(leader, Signal::KILL);
         }
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::pod::{Memory, PodVerdict};
 use super::record::{Regain, ready_by_owner};
 use super::{Filter, OwnerKey, Record, Snapshot};
-use crate::cluster::model::{Node, Pod, Stamp, Workload};
+use crate::cluster::model::{Node, Phase, Pod, Stamp, Workload};
 use crate::report::{Cause, Finding, Ignored};
 use crate::text;
 
@@ -53,6 +53,7 @@ pub fn judge(cluster: &Snapshot, filter: &Filter, leniency: &Leniency<'_>, memor
         verdict: Verdict::default(),
         accused: Vec::new(),
         allowances: BTreeMap::new(),
+        behind_other_cordons: BTreeMap::new(),
         moving: BTreeMap::new(),
     };
     for regain in leniency.out.values().flatten().flat_map(|record| &record.owners) {
@@ -61,10 +62,25 @@ pub fn judge(cluster: &Snapshot, filter: &Filter, leniency: &Leniency<'_>, memor
     court.allowances = court.moving.clone();
     cluster.pods.iter().for_each(|pod| court.hear_pod(pod, memory.judge(pod, now)));
     cluster.nodes.iter().for_each(|node| court.hear_node(node));
-    cluster.workloads.iter().for_each(|(owner, workload)| court.hear_workload(owner, workload));
+    let counted = recount(cluster);
+    for (owner, workload) in &cluster.workloads {
+        court.hear_workload(
+            owner,
+            workload,
+            counted.get(owner).map_or(workload.ready(), |ready| workload.ready().min(*ready)),
+        );
+    }
     let mut verdict = court.sentence();
     court.hear_regains(&mut verdict);
     verdict
+}
+
+/// The ready pods of the owners that have one on its way out, whose status may not show that yet.
+fn recount(cluster: &Snapshot) -> BTreeMap<OwnerKey, u32> {
+    let losing =
+        cluster.count_by_owner(cluster.pods.iter().filter(|pod| pod.is_terminating() || pod.phase == Phase::Failed));
+    let ready = ready_by_owner(cluster, losing.keys().map(|owner| owner.namespace.as_str()).collect());
+    losing.keys().map(|owner| (owner.clone(), ready.get(owner).copied().unwrap_or(0))).collect()
 }
 
 struct Court<'a> {
@@ -76,6 +92,8 @@ struct Court<'a> {
     accused: Vec<(OwnerKey, u32, Finding)>,
     /// How many pods each owner may be short of, because they are excused.
     allowances: BTreeMap<OwnerKey, u32>,
+    /// The part of the allowances that is for cordons outside the roll. A pod that ran before did without those nodes.
+    behind_other_cordons: BTreeMap<OwnerKey, u32>,
     /// How many replacements for pods of nodes that are out may still be excused.
     moving: BTreeMap<OwnerKey, u32>,
 }
@@ -102,8 +120,13 @@ impl Court<'_> {
             "Excluded"
         } else if self.leniency.out.contains_key(&*pod.node) {
             "NodeOut"
-        } else if self.leniency.cordons && waits_for_a_cordon(pod, &self.cluster.nodes) {
+        } else if self.leniency.cordons && waits_for_a_cordon(pod, self.cluster.nodes.iter()) {
             self.verdict.excused_a_cordon = true;
+            let of_the_roll =
+                |node: &&Rc<Node>| self.is_returned(&node.name) || self.leniency.out.contains_key(node.name.as_str());
+            if !waits_for_a_cordon(pod, self.cluster.nodes.iter().filter(of_the_roll)) {
+                *self.behind_other_cordons.entry(owner.clone()).or_default() += 1;
+            }
             "WaitsForCordon"
         } else if !self.is_returned(&pod.node) && self.moving.get(&owner).is_some_and(|left| *left > 0) {
             self.moving.entry(owner).and_modify(|left| *left -= 1);
@@ -126,22 +149,22 @@ impl Court<'_> {
             return;
         }
         let finding = Finding::new("Node", "", &node.name, Cause::new("NotReady", node.why_not_ready()));
+        let owner = OwnerKey::node(&node.name);
+        self.verdict.troubles.insert(owner.to_string(), 1);
         if self.leniency.out.contains_key(node.name.as_str()) {
             return self.verdict.ignored.push(finding.ignored("NodeOut"));
         }
-        let owner = OwnerKey::new("Node", "", &node.name);
-        self.verdict.troubles.insert(owner.to_string(), 1);
         self.accused.push((owner, 1, finding));
     }
 
-    fn hear_workload(&mut self, owner: &OwnerKey, workload: &Workload) {
-        let short = workload.wanted().saturating_sub(workload.ready());
+    fn hear_workload(&mut self, owner: &OwnerKey, workload: &Workload, ready: u32) {
+        let short = workload.wanted().saturating_sub(ready);
         if short == 0 {
             return;
         }
         let troubles = self.verdict.troubles.entry(owner.to_string()).or_default();
         *troubles = short.max(*troubles);
-        let numbers = format!("{} of {} pods are ready", workload.ready(), workload.wanted());
+        let numbers = format!("{ready} of {} pods are ready", workload.wanted());
         let cause = match workload.complaint() {
             Some(complaint) => {
                 Cause::new(&complaint.reason, text::chain(&[&numbers, &text::quote(&complaint.message)]))
@@ -222,11 +245,10 @@ impl Court<'_> {
                 _ => 0,
             };
             let has = ready.get(owner).copied().unwrap_or(0);
-            if has + self.allowance(owner) < due
-                && !verdict.unhealthy.iter().any(|finding| owner.is_subject_of(finding))
-            {
+            let excused = self.allowance(owner) - self.behind_other_cordons.get(owner).copied().unwrap_or(0);
+            if has + excused < due && !verdict.unhealthy.iter().any(|finding| owner.is_subject_of(finding)) {
                 let detail = format!(
-                    "it had {} before the drain, and has {has} now",
+                    "it had {} before the restart, and has {has} now",
                     text::count(*before as usize, "ready pod")
                 );
                 verdict.unhealthy.push(owner.finding(Cause::new("NotReplaced", detail)));
@@ -237,7 +259,7 @@ impl Court<'_> {
 
 /// The scheduler's message is its only word that a cordon was in the way, and it says so of any pod
 /// that fits nowhere. So the pod must also suit a cordoned node.
-fn waits_for_a_cordon(pod: &Pod, nodes: &[Rc<Node>]) -> bool {
+fn waits_for_a_cordon<'a>(pod: &Pod, mut nodes: impl Iterator<Item = &'a Rc<Node>>) -> bool {
     let Some(placement) = &pod.placement else { return false };
     let refused = pod
         .unmet
@@ -248,5 +270,5 @@ fn waits_for_a_cordon(pod: &Pod, nodes: &[Rc<Node>]) -> bool {
         let mut lasting = node.taints.iter().filter(|taint| !taint.key.starts_with("node.kubernetes.io/"));
         node.cordoned && placement.suits(node) && lasting.all(|taint| pod.tolerates(taint))
     };
-    refused && !pod.tolerates_cordon() && nodes.iter().any(would_take_it)
+    refused && !pod.tolerates_cordon() && nodes.any(would_take_it)
 }

@@ -17,7 +17,7 @@ use crate::text;
 
 pub struct Monitor {
     api: Api,
-    filter: Filter,
+
     pods: Watch<Pod>,
     nodes: Watch<Node>,
     workloads: [(WorkloadKind, Watch<Workload>); 3],
@@ -27,10 +27,10 @@ pub struct Monitor {
 
 impl Monitor {
     /// An empty `namespace` watches them all.
-    pub async fn start(api: &Api, filter: &Filter, gates: &[Gate], namespace: &str) -> Outcome<Self> {
+    pub async fn start(api: &Api, gates: &[Gate], namespace: &str) -> Outcome<Self> {
         let mut monitor = Self {
             api: api.clone(),
-            filter: filter.clone(),
+
             pods: Watch::start(api, Path::pods(namespace)),
             nodes: Watch::start(api, Path::nodes()),
             workloads: WorkloadKind::ALL.map(|kind| (kind, Watch::start(api, kind.path(namespace)))),
@@ -58,7 +58,7 @@ impl Monitor {
         cluster
     }
 
-    pub fn judge(&mut self, cluster: &Snapshot, leniency: &Leniency<'_>) -> Verdict {
+    pub fn judge(&mut self, cluster: &Snapshot, filter: &Filter, leniency: &Leniency<'_>) -> Verdict {
         let now = self.api.now().into();
         // Several changes may arrive between two looks, and hide a crash or a short relapse.
         let mut lapsed = BTreeMap::new();
@@ -69,12 +69,12 @@ impl Monitor {
         }
         let relapsed = !lapsed.is_empty() && {
             let past = Snapshot { pods: lapsed.into_values().collect(), ..cluster.clone() };
-            judge(&past, &self.filter, leniency, &mut Memory::default(), now)
+            judge(&past, filter, leniency, &mut Memory::default(), now)
                 .unhealthy
                 .iter()
                 .any(|finding| finding.pod.is_some())
         };
-        Verdict { relapsed, ..judge(cluster, &self.filter, leniency, &mut self.memory, now) }
+        Verdict { relapsed, ..judge(cluster, filter, leniency, &mut self.memory, now) }
     }
 
     pub fn closed_gates(&self) -> Vec<Finding> {

@@ -35,7 +35,7 @@ pub struct Resident {
     pub wanted: u32,
 }
 
-/// The controller of pods that leave, which must get back the ready pods that it had.
+/// The controller of pods on the node, which must get back the ready pods that it had.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Regain {
     #[serde(flatten)]
@@ -43,7 +43,7 @@ pub struct Regain {
     pub api_version: String,
     pub uid: String,
     pub ready: u32,
-    /// How many of its pods were on the node.
+    /// How many of its pods had to leave the node.
     pub moved: u32,
 }
 
@@ -64,10 +64,12 @@ impl Record {
             let wanted = cluster.workloads.get(&owner).map_or(0, |workload| workload.wanted());
             record.residents.push(Resident { owner, wanted });
         }
-        let leaving: Vec<_> = cluster.pods_on(node).filter(|pod| leaves(pod)).collect();
+        // What stays through the restart must be there afterwards too, unless it is meant to end.
+        let lasts = |pod: &Pod| !pod.runs_to_an_end && !pod.mirror && pod.owned_by("DaemonSet").is_none();
+        let expected: Vec<_> = cluster.pods_on(node).filter(|pod| leaves(pod) || lasts(pod)).collect();
 
-        let ready = ready_by_owner(cluster, leaving.iter().map(|pod| &*pod.namespace).collect());
-        for pod in leaving
+        let ready = ready_by_owner(cluster, expected.iter().map(|pod| &*pod.namespace).collect());
+        for pod in expected
             .iter()
             .filter(|pod| !pod.is_finished() && !pod.is_terminating() && filter.admits(&pod.namespace, &pod.labels))
         {
@@ -76,13 +78,13 @@ impl Record {
             };
             let owner = cluster.owner_of(pod);
             match record.owners.iter_mut().find(|known| known.owner == owner) {
-                Some(known) => known.moved += 1,
+                Some(known) => known.moved += u32::from(leaves(pod)),
                 None => record.owners.push(Regain {
                     ready: ready.get(&owner).copied().unwrap_or(0),
                     owner,
                     api_version: controller.api_version.clone(),
                     uid: controller.uid.clone(),
-                    moved: 1,
+                    moved: leaves(pod).into(),
                 }),
             }
         }
@@ -90,11 +92,16 @@ impl Record {
         record
     }
 
+    pub fn was_down(&self, node: &str) -> bool {
+        self.troubles.contains_key(&OwnerKey::node(node).to_string())
+    }
+
     /// Adds the owners that this record does not know yet.
     pub fn add_owners(&mut self, owners: impl IntoIterator<Item = Regain>) {
         for regain in owners {
-            if self.owners.iter().all(|known| known.owner != regain.owner) {
-                self.owners.push(regain);
+            match self.owners.iter_mut().find(|known| known.owner == regain.owner) {
+                Some(known) => known.moved = known.moved.max(regain.moved),
+                None => self.owners.push(regain),
             }
         }
     }

@@ -21,6 +21,10 @@ impl OwnerKey {
         Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
     }
 
+    pub fn node(name: &str) -> Self {
+        Self::new("Node", "", name)
+    }
+
     pub fn is_subject_of(&self, finding: &Finding) -> bool {
         (&finding.kind, &finding.namespace, &finding.name) == (&self.kind, &self.namespace, &self.name)
     }
@@ -64,6 +68,12 @@ impl Snapshot {
         let Some(owner) = pod.controller.as_ref().filter(|_| !pod.mirror) else {
             return OwnerKey::new("Pod", &pod.namespace, &pod.name);
         };
+        // The runs of a CronJob are one owner. Each is named for it and the minute of its start.
+        if let Some((schedule, minute)) = pod.owned_by("Job").and_then(|job| job.rsplit_once('-'))
+            && minute.parse::<u32>().is_ok()
+        {
+            return OwnerKey::new("CronJob", &pod.namespace, schedule);
+        }
         let deployment = pod.deployment().map(|name| OwnerKey::new("Deployment", &pod.namespace, name));
         deployment
             .filter(|key| self.workloads.get(key).is_some_and(|workload| workload.selects(&pod.labels)))

@@ -83,11 +83,13 @@ impl Rules<'_> {
         let limit = self.limit.of(self.nodes.len());
         let is_server = |node: &Node| self.is_server(node) || claim(node).is_some_and(|claim| claim.server);
         let server_goes = self.nodes.iter().any(|node| going.contains(&node.name) && is_server(node));
+        // Restarting a node that is down takes nothing more out, and two such would otherwise block each other.
+        let is_a_cure = self.nodes.iter().all(|node| !going.contains(&node.name) || !node.is_ready());
         let rule = if server_goes && going.len() > 1 {
             "a server always goes alone, never in a batch".into()
         } else if out.iter().any(|node| is_server(node) || (server_goes && claim(node).is_some())) {
             "a server always goes alone".into()
-        } else if going.len() + out.len() > limit {
+        } else if going.len() + out.iter().filter(|node| !is_a_cure || claim(node).is_some()).count() > limit {
             format!(
                 "that would make {} out, and max_unavailable is {limit}",
                 text::count(going.len() + out.len(), "node")

@@ -49,6 +49,8 @@ pub struct Claim {
 pub struct Run {
     pub holder: String,
     pub anonymous: bool,
+    /// It goes on from an earlier call, which may have run on another server.
+    pub continues: bool,
     pub process: Process,
     pub ended_holders: Vec<String>,
     pub take_over: bool,
@@ -84,7 +86,10 @@ impl Claim {
 
     pub fn standing(&self, run: &Run, now: Stamp) -> Standing {
         let same_run = match (self.anonymous, run.anonymous) {
-            (true, true) => self.process.as_ref().is_none_or(|process| *process == run.process),
+            (true, true) => self
+                .process
+                .as_ref()
+                .map_or(run.continues || self.holder == run.holder, |process| *process == run.process),
             (false, false) => self.holder == run.holder,
             _ => false,
         };
@@ -127,7 +132,7 @@ impl Claim {
         let held = format!("{node} is claimed by {holder}{rolling} since {since} ({phase})");
         match (standing, &self.failure) {
             (Standing::Live, _) => format!(
-                "{held}. Let that run finish. If it is dead, its claim expires at {expires}; take_over: true adopts it now, and state: released clears it."
+                "{held}. Let that run finish. If it is dead, its claim expires at {expires}; take_over: true adopts it now, and state: released without a holder clears it."
             ),
             (_, Some(failure)) => format!(
                 "{held}, and its roll failed: {} Roll {node} first, or clear it with state: released.",

@@ -83,9 +83,19 @@ pub enum Moment {
     CommandBegan(Timestamp),
 }
 
-struct Evidence<'a> {
-    baseline: Option<&'a Baseline>,
-    moment: Option<Moment>,
+impl Moment {
+    fn stamp(self) -> Stamp {
+        let (Self::OldProcessDead(at) | Self::CommandBegan(at)) = self;
+        at.into()
+    }
+}
+
+/// At least one of `baseline` and `moment` must be given.
+pub struct Evidence<'a> {
+    pub baseline: Option<&'a Baseline>,
+    pub moment: Option<Moment>,
+    /// A kubelet that restarted before the reboot, for an upgrade say, proves nothing.
+    pub expect_reboot: bool,
 }
 
 impl Evidence<'_> {
@@ -95,13 +105,19 @@ impl Evidence<'_> {
             !node.boot_id.is_empty() && !before.boot_id.is_empty() && node.boot_id != before.boot_id
         });
         let new_starts = of_kubelet(events).filter(|event| self.baseline.is_none_or(|before| before.is_new(event)));
-        let earliest = self.moment.map(|(Moment::OldProcessDead(at) | Moment::CommandBegan(at))| Stamp::from(at));
+        if self.expect_reboot && !rebooted {
+            return Err("no kubelet has reported a new boot ID".into());
+        }
+        // A moment from before the baseline is that of an earlier restart.
+        let moment =
+            self.moment.filter(|moment| self.baseline.is_none_or(|before| Some(moment.stamp()) >= before.heartbeat));
+        let earliest = moment.map(Moment::stamp);
         let start = new_starts.filter(|event| event.last_seen() >= earliest).max_by_key(|event| event.last_seen());
         let started = start.and_then(|event| event.last_seen());
         let since = node.heartbeat().and_then(|beat| {
             let moved = self.baseline.is_none_or(|before| Some(beat) != before.heartbeat);
             let after_start = started.filter(|started| moved && beat >= *started);
-            match self.moment {
+            match moment {
                 Some(Moment::OldProcessDead(dead))
                     if beat > dead.into() || (moved && beat == dead.into() && dead.subsec_nanosecond() == 0) =>
                 {
@@ -133,15 +149,7 @@ impl Evidence<'_> {
     }
 }
 
-/// At least one of `baseline` and `moment` must be given.
-pub async fn prove(
-    call: &Call,
-    api: &Api,
-    name: &str,
-    baseline: Option<&Baseline>,
-    moment: Option<Moment>,
-) -> Outcome<Proof> {
-    let evidence = Evidence { baseline, moment };
+pub async fn prove(call: &Call, api: &Api, name: &str, evidence: Evidence<'_>) -> Outcome<Proof> {
     let node = Watch::<Node>::start(api, Path::nodes().only(name));
     let starts = Watch::<Event>::start_optional(api, starts_path(name));
     api.wait_for(async || {
@@ -180,12 +188,15 @@ mod tests {
         };
         let moment =
             dead.map(|seconds| Moment::OldProcessDead(Timestamp::UNIX_EPOCH + Duration::from_secs_f64(seconds)));
-        Evidence { baseline: Some(&baseline), moment }.weigh(&node, &Vec::from_iter(start.map(event))).is_ok()
+        Evidence { baseline: Some(&baseline), moment, expect_reboot: false }
+            .weigh(&node, &Vec::from_iter(start.map(event)))
+            .is_ok()
     }
 
     #[test]
     fn with_restarted_at_the_heartbeat_must_be_no_older() {
         assert!(proves(Some(100.5), "old", 101, None));
+        assert!(!proves(Some(10.5), "old", 101, None));
         assert!(!proves(Some(100.5), "old", 99, Some(("new", "kubelet", 101))));
         assert!(!proves(Some(100.5), "old", 100, None));
         assert!(proves(Some(100.5), "old", 100, Some(("new", "kubelet", 100))));

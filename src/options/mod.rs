@@ -66,6 +66,7 @@ pub struct RestartOptions {
     pub command: Vec<String>,
     pub data_dir: Option<PathBuf>,
     pub restarted_at: Option<Timestamp>,
+    pub expect_reboot: bool,
     pub quorum: Option<Quorum>,
     pub apiserver_port: Option<u16>,
 }
@@ -109,7 +110,7 @@ impl Options {
             drain,
             uncordon_on_failure: args.flag("uncordon_on_failure"),
             restart: RestartOptions::read(&args)?,
-            roll: RollOptions::read(&args)?,
+            roll: RollOptions::read(&args, state)?,
             skip: Skips { health: skips("health"), quorum: skips("quorum"), api: skips("api") },
         };
         options.check_together()?;
@@ -174,6 +175,7 @@ impl RestartOptions {
             command: args.list("restart_command"),
             data_dir: args.path("data_dir"),
             restarted_at: restarted_at.transpose()?,
+            expect_reboot: args.flag("expect_reboot"),
             quorum: quorum.text("members").and_then(|members| {
                 Some(Quorum { members: members.parse().ok()?, confirmed: quorum.flag("confirmed") })
             }),
@@ -183,7 +185,7 @@ impl RestartOptions {
 }
 
 impl RollOptions {
-    fn read(args: &Args) -> Outcome<Self> {
+    fn read(args: &Args, state: State) -> Outcome<Self> {
         let drain = match args.text("drain").map(|word| word.trim().to_lowercase()).as_deref() {
             Some("auto") => None,
             word => Some(
@@ -207,6 +209,7 @@ impl RollOptions {
         let holder = label("holder")?;
         let run = Run {
             anonymous: holder.is_none(),
+            continues: matches!(state, State::Restored | State::Halted),
             holder: holder.unwrap_or_else(|| {
                 format!(
                     "{}@{}",

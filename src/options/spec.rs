@@ -72,6 +72,7 @@ pub const OPTIONS: &[Spec] = &[
     option("restart_command", Words),
     option("data_dir", Path),
     option("restarted_at", Text),
+    switch("expect_reboot", "false"),
     option("quorum", Mapping),
     option("apiserver_port", Int),
     option("drain", Raw).default("auto"),

@@ -69,6 +69,11 @@ pub async fn handle(job: &Job, failure: &Failure) -> String {
         let only_gates = job.call.report().unhealthy.iter().all(|finding| finding.cause.reason.starts_with("Gate"));
         left.extend((!only_gates).then(|| HEALTH_WAYS_OUT.into()));
     }
+    if failure.code == Code::Unhealthy && step == Step::Settle {
+        left.push(
+            "What cannot come back can be left out with health_exclude_namespaces or health_exclude_selector.".into(),
+        );
+    }
     let touched =
         !job.call.check_mode && failure.code != Code::NoSuchNode && (aftermath.cordoned || aftermath.claim.is_some());
     match aftermath.node.as_ref().filter(|_| touched) {

@@ -17,13 +17,13 @@ use crate::text;
 pub async fn healthy(job: &Job) -> Outcome<String> {
     let (api, health) = (job.api().await?, &job.options.health);
     let only_namespace = if let [only] = &health.filter.namespaces[..] { only } else { "" };
-    let mut monitor = Monitor::start(api, &health.filter, &health.gates, only_namespace).await?;
+    let mut monitor = Monitor::start(api, &health.gates, only_namespace).await?;
     warn_of_unknown_namespaces(job, api).await;
     let mut streak = Streak::default();
     let needed = if health.wait { health.stable_for } else { Duration::ZERO };
     api.wait_for(async || {
         let cluster = monitor.snapshot();
-        let mut verdict = monitor.judge(&cluster, &Leniency::default());
+        let mut verdict = monitor.judge(&cluster, &health.filter, &Leniency::default());
         verdict.unhealthy.extend(monitor.closed_gates());
         match streak.observe(&job.call, "checking health", verdict, needed) {
             Look::Done(()) => {
@@ -59,7 +59,12 @@ pub async fn cordoned(job: &Job) -> Outcome<String> {
 
 async fn cordon_plainly(job: &Job, api: &Api, node: &Node) -> Outcome<()> {
     job.call.waiting(Code::Cluster, format!("cordoning {}", node.name));
-    cordon::place(&job.call, api, &node.name, None).await?;
+    if cordon::place(&job.call, api, &node.name, None).await? == cordon::Author::Roll {
+        job.call.warn(format!(
+            "The cordon of {} is a roll's, which will lift it. To keep it, use state: released and cordon again.",
+            node.name
+        ));
+    }
     job.note_cordon(true);
     if job.call.report().changed {
         announce(&job.call, api, node, "Cordoned", &format!("Cordoned by {}.", job.options.roll.run.holder)).await;

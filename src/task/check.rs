@@ -12,6 +12,7 @@ use crate::failure::{Code, Outcome};
 use crate::health::{Leniency, Monitor, Record, Snapshot, Streak, Tolerance};
 use crate::node::quorum::{Quorum, Servers};
 use crate::node::{Ledger, LedgerWatch, Phase, Standing, find_among};
+use crate::text;
 
 const QUORUM_EVERY: Duration = Duration::from_secs(10);
 /// The ledger is one object of at most 1 MiB, shared by the whole batch.
@@ -46,40 +47,52 @@ impl Check<'_> {
     pub async fn health(&self, monitor: &mut Monitor, ledger: &LedgerWatch) -> Outcome<BTreeMap<String, Record>> {
         let (options, mut streak) = (&self.job.options, Streak::default());
         let mut quorum_asked = Instant::now();
-        let look =
-            async || {
-                // A server that dies during a long wait is the graver news.
-                if quorum_asked.elapsed() >= QUORUM_EVERY {
-                    self.quorum(&monitor.nodes()).await?;
-                    quorum_asked = Instant::now();
+        let look = async || {
+            // A server that dies during a long wait is the graver news.
+            if quorum_asked.elapsed() >= QUORUM_EVERY {
+                self.quorum(&monitor.nodes()).await?;
+                quorum_asked = Instant::now();
+            }
+            let (cluster, ledger) = (monitor.snapshot(), ledger.current()?);
+            self.admit(&cluster.nodes, &ledger)?;
+            let mut records = self.records(&cluster);
+            let mut verdict =
+                monitor.judge(&cluster, &options.health.filter, &self.leniency(&cluster, &ledger, &records));
+            let claim = ledger.claims.get(&self.target.name);
+            // A node that is already out is itself the likeliest reason for a closed gate.
+            if claim.is_none_or(|claim| claim.phase < Phase::Prepared) {
+                verdict.unhealthy.extend(monitor.closed_gates());
+            }
+            // The batch was checked as a whole, and the drains of its other nodes have begun since.
+            let checked = claim.is_some_and(|claim| {
+                claim.phase == Phase::Reserved
+                    && claim.standing(&options.roll.run, self.api.now().into()) == Standing::Own
+            });
+            if checked || options.skip.health {
+                verdict.unhealthy.clear();
+            }
+            let troubles: BTreeMap<_, _> =
+                std::mem::take(&mut verdict.troubles).into_iter().take(MOST_TROUBLES / self.going.len()).collect();
+            records.values_mut().for_each(|record| record.troubles.clone_from(&troubles));
+            match streak.observe(&self.job.call, "checking health", verdict, Duration::ZERO) {
+                Look::Done(()) => {
+                    let down = cluster.nodes.iter().filter(|node| !node.is_ready() && !self.going.contains(&node.name));
+                    let down: BTreeSet<_> =
+                        down.map(|node| &node.name).filter(|name| !ledger.claims.contains_key(*name)).collect();
+                    if !down.is_empty() {
+                        self.job
+                            .call
+                            .warn(format!("The roll goes on although these are not Ready: {}.", text::few(down, 10)));
+                    }
+                    Ok(Look::Done(records))
                 }
-                let (cluster, ledger) = (monitor.snapshot(), ledger.current()?);
-                self.admit(&cluster.nodes, &ledger)?;
-                let mut records = self.records(&cluster);
-                let mut verdict = monitor.judge(&cluster, &self.leniency(&ledger, &records));
-                let claim = ledger.claims.get(&self.target.name);
-                // A node that is already out is itself the likeliest reason for a closed gate.
-                if claim.is_none_or(|claim| claim.phase < Phase::Prepared) {
-                    verdict.unhealthy.extend(monitor.closed_gates());
+                Look::Again(_) if !options.health.wait => {
+                    Err(Code::Unhealthy
+                        .because(format!("{} may not go: the cluster is not healthy.", self.target.name)))
                 }
-                // The batch was checked as a whole, and the drains of its other nodes have begun since.
-                let checked = claim.is_some_and(|claim| {
-                    claim.phase == Phase::Reserved
-                        && claim.standing(&options.roll.run, self.api.now().into()) == Standing::Own
-                });
-                if checked || options.skip.health {
-                    verdict.unhealthy.clear();
-                }
-                let troubles: BTreeMap<_, _> =
-                    std::mem::take(&mut verdict.troubles).into_iter().take(MOST_TROUBLES / self.going.len()).collect();
-                records.values_mut().for_each(|record| record.troubles.clone_from(&troubles));
-                match streak.observe(&self.job.call, "checking health", verdict, Duration::ZERO) {
-                    Look::Done(()) => Ok(Look::Done(records)),
-                    Look::Again(_) if !options.health.wait => Err(Code::Unhealthy
-                        .because(format!("{} may not go: the cluster is not healthy.", self.target.name))),
-                    Look::Again(after) => Ok(Look::Again(after)),
-                }
-            };
+                Look::Again(after) => Ok(Look::Again(after)),
+            }
+        };
         self.api.wait_for(look).await
     }
 
@@ -93,10 +106,16 @@ impl Check<'_> {
         self.going.iter().filter_map(|name| cluster.node(name)).map(record).collect()
     }
 
-    /// Excuses the nodes that go, since a restart is often the cure, and those that are already out.
-    fn leniency<'a>(&'a self, ledger: &'a Ledger, records: &'a BTreeMap<String, Record>) -> Leniency<'a> {
+    /// Excuses the nodes that go, since a restart is often the cure, and those that are already out, which `admit` has counted.
+    fn leniency<'a>(
+        &'a self,
+        cluster: &'a Snapshot,
+        ledger: &'a Ledger,
+        records: &'a BTreeMap<String, Record>,
+    ) -> Leniency<'a> {
         let health = &self.job.options.health;
         let mut out: BTreeMap<_, _> = self.going.iter().map(|name| (name.as_str(), None)).collect();
+        out.extend(cluster.nodes.iter().filter(|node| !node.is_ready()).map(|node| (node.name.as_str(), None)));
         out.extend(ledger.claims.iter().map(|(name, claim)| (name.as_str(), Some(&claim.record))));
         let affected: BTreeSet<_> =
             records.values().flat_map(|record| &record.owners).map(|regain| &regain.owner).collect();

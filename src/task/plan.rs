@@ -41,12 +41,15 @@ struct Entry {
 pub async fn planned(job: &Job) -> Outcome<String> {
     let (api, options) = (job.api().await?, &job.options);
     let mut survey = Survey::start(api, &options.drain);
-    let cluster = Monitor::start(api, &options.health.filter, &options.health.gates, "").await?.snapshot();
+    let cluster = Monitor::start(api, &options.health.gates, "").await?.snapshot();
     let (ledger, now) = (job.store(api).read().await?, api.now().into());
     let admission = job.admission(&cluster.nodes, &options.roll.servers, now);
     let mut plan = in_order(job, &cluster, &ledger, &admission)?;
     let batches = batches(&plan, &admission, &ledger);
     warn_of_earlier_rolls(job, &plan, &ledger, &admission);
+    if let Some(Err(refusal)) = batches.first().map(|first| admission.admit(&ledger, first)) {
+        job.call.warn(format!("The roll's first step would be refused now. {}", refusal.message));
+    }
 
     let mut by_node = BTreeMap::<&str, Vec<Rc<Pod>>>::new();
     cluster.pods.iter().for_each(|pod| by_node.entry(&pod.node).or_default().push(pod.clone()));
@@ -212,6 +215,6 @@ fn publish(job: &Job, plan: &[Entry], batches: &[Vec<String>], ledger: &Ledger, 
     Ok(if order.is_empty() {
         "No node needs a restart.".into()
     } else {
-        format!("Nothing blocks the roll, which would move {pods}. Its order: {}.", text::few(order, 20))
+        format!("No pod blocks the roll, which would move {pods}. Its order: {}.", text::few(order, 20))
     })
 }

@@ -49,7 +49,7 @@ pub async fn prepare(job: &Job, api: &Api, node: &Node, servers: &[String]) -> O
     let check = Check { job, api, target: node, going: &going, servers };
 
     let ledger_watch = job.store(api).watch();
-    let mut monitor = Monitor::start(api, &job.options.health.filter, &job.options.health.gates, "").await?;
+    let mut monitor = Monitor::start(api, &job.options.health.gates, "").await?;
     basic::warn_of_unknown_namespaces(job, api).await;
     check.admit(&monitor.nodes(), &ledger_watch.current()?)?;
     call.waiting(Code::Cluster, "checking that the node may go");

@@ -76,6 +76,17 @@ pub async fn released(job: &Job) -> Outcome<String> {
     };
     let marked = nodes.iter().filter(|node| node.has_cordon_mark).map(|node| &node.name);
     let names: BTreeSet<_> = before.claims.keys().chain(marked).filter(|name| is_meant(&before, name)).collect();
+    for (name, claim) in before.claims.iter().filter(|(name, _)| !names.contains(name)) {
+        let kept = format!(
+            "The claim on {name}, by {}, is not for that roll_id. Leave roll_id out to release it.",
+            claim.holder
+        );
+        match only {
+            Some(only) if only == name => return Err(Code::Unsafe.because(kept)),
+            Some(_) => {}
+            None => job.call.warn(kept),
+        }
+    }
     // Without a holder this is an administrator's decision. With one it is a run, which keeps off another's node.
     if !roll.run.anonymous {
         names.iter().try_for_each(|name| job.admission(&[], &[], api.now().into()).check_claim(&before, name))?;

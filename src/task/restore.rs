@@ -6,10 +6,11 @@ use super::Job;
 use super::settle::Settle;
 use crate::cluster::Api;
 use crate::cluster::model::{Node, Stamp};
-use crate::failure::{Code, Outcome};
+use crate::failure::{Code, Outcome, invalid};
 use crate::node::cordon::{self, Author, Cordon};
-use crate::node::{Claim, Ledger, Moment, Phase, Proof, announce, prove};
+use crate::node::{Claim, Evidence, Ledger, Moment, Phase, Proof, announce, prove};
 use crate::report::Step;
+use crate::text;
 
 /// `claim` must be held by this call.
 pub async fn restore(
@@ -58,7 +59,12 @@ async fn prove_anew(
     claim: Option<&Claim>,
     moment: Option<Moment>,
 ) -> Outcome<(Proof, Instant)> {
-    let proof = prove(&job.call, api, &node.name, claim.and_then(|claim| claim.baseline.as_ref()), moment).await?;
+    let baseline = claim.and_then(|claim| claim.baseline.as_ref());
+    let expect_reboot = job.options.restart.expect_reboot;
+    if expect_reboot && baseline.is_none() {
+        return Err(invalid("expect_reboot needs the boot ID that state: prepared records."));
+    }
+    let proof = prove(&job.call, api, &node.name, Evidence { baseline, moment, expect_reboot }).await?;
     let proved = Instant::now();
     job.call.waiting(Code::Cluster, "noting that the restart is proved");
     if claim.is_some() {
@@ -105,8 +111,13 @@ async fn finish(job: &Job, api: &Api, name: &str, claimed: bool, excused: &[Stri
 fn conclude(job: &Job, name: &str, cordon_kept: bool) -> String {
     job.call.set("cordon_kept", cordon_kept);
     job.note_cordon(cordon_kept);
-    let health =
-        if job.options.skip.health { "; the cluster's health was not checked" } else { ", and the cluster is well" };
+    let excuses = ["Excluded", "NodeOut", "WaitsForCordon", "NotAffected", "Tolerated"];
+    let excused = job.call.report().excused.iter().filter(|ignored| excuses.contains(&ignored.reason)).count();
+    let health = match excused {
+        _ if job.options.skip.health => "; the cluster's health was not checked".into(),
+        0 => ", and the cluster is well".into(),
+        _ => format!(", and the cluster is well but for {} in `ignored`", text::count(excused, "excused finding")),
+    };
     let kept = if cordon_kept { " It stays cordoned, because that cordon is not the roll's." } else { "" };
     format!("{name} is back{health}.{kept}")
 }

@@ -1,15 +1,16 @@
 //! The two waits after a restart is proved: for the node's own pods, and then for the cluster.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::Job;
 use crate::cluster::model::Node;
 use crate::cluster::{Api, Look};
 use crate::failure::{Code, Outcome};
-use crate::health::{Leniency, Monitor, OwnerSizes, Record, Snapshot, Streak, Tolerance};
+use crate::health::{Filter, Leniency, Monitor, OwnerSizes, Record, Snapshot, Streak, Tolerance};
 use crate::node::quorum::Servers;
-use crate::node::{Ledger, LedgerWatch, Proof};
+use crate::node::{Ledger, LedgerWatch, Proof, Pulse};
 use crate::text;
 
 /// Time for the scheduler to try again, after which "unschedulable" no longer means the cordon that we lifted.
@@ -22,6 +23,7 @@ pub struct Settle<'a> {
     claimed: bool,
     monitor: Monitor,
     ledger: LedgerWatch,
+    pulse: Pulse,
 }
 
 impl<'a> Settle<'a> {
@@ -34,7 +36,8 @@ impl<'a> Settle<'a> {
             name,
             claimed,
             ledger,
-            monitor: Monitor::start(api, &health.filter, &health.gates, "").await?,
+            pulse: Pulse::start(api, name),
+            monitor: Monitor::start(api, &health.gates, "").await?,
         })
     }
 
@@ -48,21 +51,32 @@ impl<'a> Settle<'a> {
         Ok((ledger, record))
     }
 
+    /// The node, unless it has gone down again since its proof.
+    fn living_node(&mut self, cluster: &Snapshot) -> Option<Rc<Node>> {
+        let why = match cluster.node(self.name) {
+            None => "the Node is gone".into(),
+            Some(node) if !node.is_ready() => node.why_not_ready(),
+            Some(_) if self.pulse.has_stopped() => "its kubelet has stopped renewing its Lease".into(),
+            Some(node) => return Some(node.clone()),
+        };
+        self.job
+            .call
+            .waiting(Code::NotBack, format!("settling: {} came back, but is not Ready now ({why})", self.name));
+        None
+    }
+
     /// Waits until the node's DaemonSet and static pods are Ready on the new kubelet's word.
     pub async fn own_pods(&mut self, proof: Proof, proved: Instant) -> Outcome<()> {
         let (job, api, name) = (self.job, self.api, self.name);
-        let filter = &job.options.health.filter;
+        // Only what is excluded by name is excused on the node itself.
+        let filter = &Filter { namespaces: Vec::new(), ..job.options.health.filter.clone() };
         let (mut held, mut holding_since) = (Duration::ZERO, None::<Instant>);
         api.wait_for(async || {
             held += holding_since.take().map_or(Duration::ZERO, |since| since.elapsed());
             job.call.set("held", text::seconds(held));
             let (cluster, (_, record)) = (self.monitor.snapshot(), self.claims()?);
-            let Some(node) = cluster.node(name).filter(|node| node.is_ready()) else {
-                let why = cluster.node(name).map_or("the Node is gone".into(), |node| node.why_not_ready());
-                job.call.waiting(Code::NotBack, format!("settling: {name} came back, but is not Ready now ({why})"));
-                return Ok(Look::WAIT);
-            };
-            let mut verdict = self.monitor.judge(&cluster, &Leniency::default());
+            let Some(node) = self.living_node(&cluster) else { return Ok(Look::WAIT) };
+            let mut verdict = self.monitor.judge(&cluster, filter, &Leniency::default());
             verdict.unhealthy.retain(|finding| {
                 finding.node == name
                     && finding.pod.as_ref().is_some_and(|pod| pod.mirror || pod.owned_by("DaemonSet").is_some())
@@ -85,7 +99,7 @@ impl<'a> Settle<'a> {
                 );
                 return Ok(Look::Again(hold.saturating_sub(proved.elapsed())));
             }
-            Ok(self.own_api_server(&cluster, node).await)
+            Ok(self.own_api_server(&cluster, &node).await)
         })
         .await
     }
@@ -117,9 +131,18 @@ impl<'a> Settle<'a> {
         let (mut streak, mut sizes, began) = (Streak::default(), OwnerSizes::default(), Instant::now());
         api.wait_for(async || {
             let (cluster, (others, record)) = (self.monitor.snapshot(), self.claims()?);
+            if self.living_node(&cluster).is_none() {
+                streak = Streak::default();
+                return Ok(Look::WAIT);
+            }
             let regains = sizes.due(&record.owners);
+            let down_before = cluster
+                .nodes
+                .iter()
+                .filter(|node| node.name != name && !node.is_ready() && record.was_down(&node.name));
+            let claimed = others.claims.iter().map(|(node, claim)| (node.as_str(), Some(&claim.record)));
             let leniency = Leniency {
-                out: others.claims.iter().map(|(node, claim)| (node.as_str(), Some(&claim.record))).collect(),
+                out: down_before.map(|node| (node.name.as_str(), None)).chain(claimed).collect(),
                 cordons: true,
                 returned: Some(name),
                 regains: &regains,
@@ -132,7 +155,7 @@ impl<'a> Settle<'a> {
                     Tolerance::Nothing
                 },
             };
-            let mut verdict = self.monitor.judge(&cluster, &leniency);
+            let mut verdict = self.monitor.judge(&cluster, &health.filter, &leniency);
             let lagging = OwnerSizes::lagging(&regains, &verdict.unhealthy);
             verdict.unhealthy.extend(record.missing_residents(&cluster, name, &health.filter));
             // A gate such as "every volume is healthy" cannot open while another node is out.

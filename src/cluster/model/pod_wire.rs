@@ -44,6 +44,7 @@ messages! {
     pub struct Spec {
         #[prost(message, repeated, tag = "1")] pub volumes: Vec<Volume>,
         #[prost(message, repeated, tag = "2")] pub containers: Vec<ContainerSpec>,
+        #[prost(string, tag = "3")] pub restart_policy: String,
         #[prost(btree_map = "string, string", tag = "7")] pub node_selector: BTreeMap<String, String>,
         #[prost(string, tag = "10")] pub node_name: String,
         #[prost(message, required, tag = "18")] pub affinity: Affinity,
