@@ -134,6 +134,17 @@ fn a_short_workload_or_an_unready_node_is_unhealthy_with_no_pod_to_blame() {
 }
 
 #[test]
+fn a_workload_whose_status_still_counts_a_failed_pod_is_unhealthy() {
+    let cluster = Cluster::bare();
+    cluster.apply(json!([
+        workload("StatefulSet", "db", json!({"replicas": 1, "readyReplicas": 1})),
+        owned_by(pod("db-0", json!({"phase": "Failed"})), "apps/v1", "StatefulSet", "db"),
+    ]));
+
+    assert_eq!(judge(&cluster, json!({})).code(14).says("0 of 1").column("unhealthy", "name"), ["db"]);
+}
+
+#[test]
 fn the_filters_leave_out_exactly_what_they_name() {
     let cluster = Cluster::bare();
     cluster.apply(json!([

@@ -71,9 +71,54 @@ fn a_node_that_is_not_ready_is_out() {
     for lenient in [json!({}), json!({"skip_checks": ["health", "quorum"], "tolerate_existing": true})] {
         prepare(lenient).code(15).says("agent-3 is not Ready").says("NetworkPluginNotReady");
     }
-    prepare(json!({"max_unavailable": 2})).code(14).says("agent-3");
+    cluster.run(json!({"state": "planned"})).succeeded().warns("would be refused").warns("agent-3");
     cluster.assert_nothing_written();
-    prepare(json!({"max_unavailable": 2, "tolerate_existing": true})).succeeded();
+
+    let outcome = cluster.roll("agent-1", json!({"max_unavailable": 2})).run();
+
+    outcome.succeeded().warns("agent-3").says("1 excused finding");
+}
+
+#[test]
+fn two_nodes_that_are_down_do_not_block_each_others_cure() {
+    let cluster = idle_agents(3);
+    let down = ["agent-1", "agent-2"];
+    down.iter().for_each(|node| set_ready(&cluster, node, false));
+
+    for node in down {
+        cluster.roll(node, json!({})).run().succeeded();
+    }
+
+    assert_eq!(cluster.restarts(), down);
+    cluster.assert_nothing_left();
+}
+
+#[test]
+fn without_a_holder_another_user_is_another_run() {
+    let cluster = idle_agents(2);
+    let prepare = |user| cluster.step("prepared", "agent-1", json!({})).env("USER", user).run();
+    prepare("alice").succeeded();
+
+    prepare("bob").code(15).changed(false).says("alice@");
+    prepare("alice").succeeded().changed(false);
+
+    // It may be delegated to another server.
+    cluster.restart_and_restore("agent-1", json!({})).env("USER", "bob").run().succeeded();
+}
+
+#[test]
+fn neither_another_roll_id_nor_a_plain_cordon_passes_over_a_claim_in_silence() {
+    let cluster = idle_agents(2);
+    cluster.prepare("agent-1", json!({"roll_id": "v1"}));
+
+    cluster.step("released", "agent-1", json!({"roll_id": "v2"})).run().code(15).changed(false).says("roll_id");
+    cluster.run(json!({"state": "released", "roll_id": "v2"})).succeeded().changed(false).warns("agent-1");
+    for state in ["cordoned", "drained"] {
+        cluster.step(state, "agent-1", json!({})).run().succeeded().warns("a roll's");
+    }
+
+    assert_eq!(cluster.claims(), ["agent-1 prepared"]);
+    assert_eq!(cluster.cordoned(), ["agent-1"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What the health checks of a roll excuse, and what they never do.
 
 use super::*;
+use crate::health::{owned_by, pod, running};
 
 fn behave(cluster: &Cluster, app: &str, run: &str) {
     cluster.call("pods.behave", json!({"labels": {"app": app}, "sim": {"run": run}, "existing": true}));
@@ -147,4 +148,40 @@ fn the_affected_scope_judges_the_evicted_pods_owners_and_the_nodes() {
     restore.wait_for_progress("default/web");
     behave(&cluster, "web", "ready");
     assert_eq!(restore.finish().succeeded().column("ignored", "name"), ["deploying"]);
+}
+
+#[test]
+fn someone_elses_cordon_does_not_excuse_a_pod_that_ran_before_the_drain() {
+    let cluster = Cluster::agents(3);
+    let pool = |node, name: Option<&str>| cluster.patch("Node", node, json!({"metadata": {"labels": {"pool": name}}}));
+    pool("agent-1", Some("a"));
+    pool("agent-3", Some("a"));
+    set_cordon(&cluster, "agent-3", true);
+    cluster.workload(json!({"name": "web", "pod_spec": {"nodeSelector": {"pool": "a"}}}));
+    cluster.prepare("agent-1", json!({}));
+
+    pool("agent-1", None);
+    cluster.restart("agent-1");
+
+    timed_out("Deployment default/web", || cluster.step("restored", "agent-1", json!({}))).code(14);
+}
+
+#[test]
+fn tolerate_existing_counts_the_runs_of_a_cronjob_as_one_owner() {
+    let cluster = idle_agents(2);
+    let failing_run = |job: &str| {
+        let stuck = running(false, json!({"state": {"waiting": {"reason": "CrashLoopBackOff"}}}));
+        let run = merged(pod(job, stuck), json!({"spec": {"nodeName": "agent-2"}}));
+        cluster.apply(owned_by(run, "batch/v1", "Job", job));
+    };
+    let tolerant = json!({"tolerate_existing": true});
+    failing_run("backup-29000000");
+    cluster.prepare("agent-1", tolerant.clone());
+    failing_run("backup-29000001");
+    let mut restore = cluster.restart_and_restore("agent-1", tolerant).spawn();
+    restore.wait_for_progress("default/backup-");
+
+    cluster.call("delete", json!({"kind": "Pod", "name": "backup-29000000", "grace": 0}));
+
+    assert_eq!(restore.finish().succeeded().column("ignored", "name"), ["backup-29000001"]);
 }

@@ -1,7 +1,7 @@
 //! Ready=True proves nothing: a node is back when its new kubelet has said so.
 
 use super::*;
-use crate::health::now;
+use crate::health::{LONG_AGO, now};
 
 const NODE: &str = "agent-1";
 
@@ -233,4 +233,42 @@ fn skipping_the_api_cures_a_node_that_an_earlier_run_left_out() {
     cluster.roll(NODE, json!({"holder": "run-2", "skip_checks": ["api"]})).run().succeeded();
 
     cluster.assert_nothing_left();
+}
+
+#[test]
+fn with_expect_reboot_a_kubelet_that_restarted_earlier_is_no_proof() {
+    let cluster = prepared(json!({}));
+    let reboot = json!({"expect_reboot": true});
+    cluster.restart(NODE);
+    wait_until("the kubelet", || cluster.call("restarts", json!({}))[0]["back"] == true);
+    assert_unproved(&cluster, "boot ID", reboot.clone());
+
+    cluster.on_restart(NODE, json!({"reboot": true}));
+
+    cluster.restart_and_restore(NODE, reboot).run().succeeded();
+}
+
+#[test]
+fn the_restarted_at_of_an_earlier_restart_is_no_proof() {
+    let cluster = prepared(json!({}));
+    set_ready(&cluster, NODE, true);
+
+    assert_unproved(&cluster, "no new kubelet", json!({"restarted_at": LONG_AGO}));
+}
+
+#[test]
+fn a_kubelet_that_dies_after_its_proof_gives_13_although_the_node_says_ready() {
+    let cluster = prepared(json!({}));
+    broken_pod(&cluster, "broken", "agent-2");
+    let mut restore = cluster.restart_and_restore(NODE, json!({})).spawn();
+    restore.wait_for_progress("default/broken");
+    stop_kubelet(&cluster);
+    cluster.patch("Lease", "kube-node-lease/agent-1", json!({"spec": {"leaseDurationSeconds": 1}}));
+    restore.wait_for_progress("Lease");
+    restore.kill();
+    cluster.call("delete", json!({"kind": "Pod", "name": "broken", "grace": 0}));
+
+    timed_out("Lease", || cluster.roll(NODE, json!({}))).code(13).says("released");
+
+    assert!(is_ready(&cluster.get("Node", NODE)));
 }

@@ -216,3 +216,31 @@ fn a_quiet_wait_with_a_claim_lists_once_and_asks_little() {
 
     assert_quiet(&cluster, &mut restore);
 }
+
+#[test]
+fn the_owner_of_a_pod_that_was_not_drained_must_regain_it_too() {
+    let cluster = idle_agents(2);
+    define(&cluster, "Database");
+    cluster.apply(custom("Database", "orders", json!({})));
+    database_pod(&cluster, "orders-1", NODE);
+    cluster.prepare(NODE, json!({"drain": false}));
+
+    cluster.call("delete", json!({"kind": "Pod", "name": "orders-1", "grace": 0}));
+    cluster.restart(NODE);
+
+    timed_out("Database default/orders", || restored(&cluster)).code(14);
+}
+
+#[test]
+fn health_namespaces_does_not_excuse_the_nodes_own_pods() {
+    let cluster = idle_agents(2);
+    let proxy = static_pod(&cluster, json!({}));
+    let elsewhere = json!({"health_namespaces": ["default"]});
+    cluster.on_restart(NODE, json!({"lose_static_pods": true}));
+    cluster.prepare(NODE, elsewhere.clone());
+    cluster.restart(NODE);
+
+    timed_out(&proxy, || restored(&cluster).with(elsewhere.clone())).code(14).says("stays cordoned");
+
+    restored(&cluster).with(json!({"health_exclude_namespaces": ["kube-system"]})).run().succeeded();
+}
