@@ -10,10 +10,11 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleActionFail
+from ansible.errors import AnsibleActionFail, AnsibleUndefinedVariable
 from ansible.module_utils.common.validation import check_type_list
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.playbook.handler import Handler
@@ -130,7 +131,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             raise Refusal(some(problems, shown=3))
 
         first = members[roll["conductor"]]
-        remembered = self._known_from_earlier_rounds(roll, play)
+        previous = self._previous_round(roll, play)
+        remembered = previous.get("known", {})
+        roll["taken_before"] = previous["taken_before"] + len(previous["places"]) if previous else 0
         roll["later"] = later
         roll["uninspected"] = [self._outsider(host, first) for host in later if host not in remembered]
         if not roll["on_controller"] and sum(host["api_ready"] for host in roll["known"].values()) < 2:
@@ -143,17 +146,20 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         """Settles the nodes, the servers that do the API work, and the calls of `planned`."""
         members, known = self._members(roll), roll["known"]
         first = members[roll["conductor"]]
+        faults = []
         for asked, register in (("uninspected", "later_hosts"), ("spares", "spare")):
             for outsider, result in zip(roll[asked], self._loop_results(register)):
                 if result.get("rc") == 0 or (asked == "uninspected" and not first["conditional"]):
                     known[outsider["host"]] = lineup.facts(outsider["host"], result, outsider)
+                elif "msg" in result:
+                    faults.append(f"{outsider['host']}: {result['msg']}")
 
         later = [host for host in roll["later"] if host in known]
         lineup.check_hosts([known[host] for host in roll["members"]], [known[host] for host in later])
         # Under a condition the later hosts may never come, and a roll that awaited them would never finish.
         roll["promised"] = [] if first["conditional"] else later
         roll["servers"] = [facts["node"] for facts in known.values() if facts["server"]]
-        roll["api_hosts"] = lineup.api_hosts(list(known.values()), roll["on_controller"])
+        roll["api_hosts"] = lineup.api_hosts(list(known.values()), roll["on_controller"], faults)
         agents = {host: member for host, member in members.items() if not known[host]["server"]}
         roll["max_unavailable"] = lineup.agreed(agents or members, "max_unavailable", f"{PREFIX}max_unavailable")
         options = self._options_by_node(roll)
@@ -198,6 +204,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         elif failed:
             nodes = some([row["node"] for row in failed])
             summary = f"The roll stopped at {nodes}. Run it again to resume."
+            if self._of(roll["conductor"], "member")["conditional"]:
+                summary += " The role's condition must hold again then, and a handler is not notified twice."
             if self._task.check_mode:
                 summary = f"The roll would stop at {nodes}."
         closing = [summary, reason, *(f"Diagnostics: {path}" for path in diagnostics)]
@@ -236,12 +244,15 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             for host in (*roll["members"], *roll["promised"])
         }
 
-    def _known_from_earlier_rounds(self, roll: Data, play: lineup.Play) -> dict[str, Data]:
-        """Saves `serial` from inspecting every later host in every round."""
+    def _previous_round(self, roll: Data, play: lineup.Play) -> Data:
+        """The roll of the last round of `serial`, if any. It saves inspecting every later host in every round."""
         for host in reversed(play.hosts[: min(map(play.hosts.index, play.batch))]):
             earlier = self._of(host, "roll")
             if earlier.get("play") == roll["play"]:
-                return dict(earlier["known"])
+                # A rescue keeps that round's hosts alive, so Ansible goes on to the next.
+                if self._of(host, "report").get("stopped", True):
+                    raise Refusal("The roll stopped in an earlier round of serial, so it does not go on.")
+                return earlier
         return {}
 
     def _outsider(self, host: str, first: Data) -> Data:
@@ -249,7 +260,12 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         variables = self._variables["hostvars"][host]
 
         def setting(*names: str, default: object) -> Any:
-            return plain(next((variables[name] for name in names if name in variables), default))
+            for name in names:
+                # A value may need facts that such a host lacks. Older releases of Ansible then hand back the template.
+                with suppress(KeyError, AnsibleUndefinedVariable):
+                    if "{{" not in str(value := plain(variables[name])):
+                        return value
+            return default
 
         return {
             "host": host,

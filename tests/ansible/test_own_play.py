@@ -59,6 +59,14 @@ def test_serial_is_one_roll_that_resumes(site):
     assert site.call("get", kind="ConfigMap", name="kube-system/noderoll") is None
 
 
+def test_a_rescue_does_not_let_serial_go_on(site):
+    site = site(servers=1, agents=1)
+    site.host("server-1")["rke2_rolling_restart_before_drain_tasks"] = str(site.write("stop.yml", [{"fail": {}}]))
+    run = site.play({"serial": 1, "tasks": [{"block": [INCLUDE], "rescue": [{"debug": {}}]}]}).succeeded()
+    assert "stopped in an earlier round" in run.output
+    site.assert_untouched()
+
+
 @pytest.mark.parametrize(
     ("play", "reason"),
     [

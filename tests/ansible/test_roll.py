@@ -49,6 +49,7 @@ def test_a_single_node_is_restarted_without_a_drain(site):
 def test_another_server_does_the_api_work_even_outside_the_limit(site):
     site = site(servers=3, agents=1)
     site.cut_off("server-2")
+    site.inventory["rke2_cluster"]["vars"]["rke2_node_name"] = "{{ ansible_hostname }}"
     run = site.roll("--limit=server-1").succeeded()
     assert site.restarted() == ["server-1"]
     assert run.output.count("changed: [server-1 -> server-3]") == 2
@@ -60,6 +61,12 @@ def test_an_unreachable_host_stops_the_roll_before_it_starts(site):
     run = site.roll().failed("agent-2 is unreachable", "No route to host", "no node was touched")
     assert set(run.outcomes().values()) == {"not started"}
     site.assert_untouched()
+
+
+def test_the_reason_is_given_when_no_server_can_do_the_api_work(site):
+    site = site(servers=1, agents=1)
+    site.cut_off("server-1")
+    site.roll("--limit=agent-1").failed("No server could be found", "No route to host")
 
 
 def test_no_cluster_group_is_an_error(site):

@@ -115,11 +115,13 @@ def check_hosts(now: Sequence[Data], later: Sequence[Data]) -> None:
             agent = agent or host
 
 
-def api_hosts(known: Sequence[Data], on_controller: bool) -> list[Data]:
+def api_hosts(known: Sequence[Data], on_controller: bool, faults: Sequence[str]) -> list[Data]:
     """Where API work may run. With no ready server the others are tried, and the module names the cause."""
     if on_controller:
         return [CONTROLLER]
     capable = [host for host in known if host["has_api"]]
+    if not capable and faults:
+        raise Refusal(f"No server could be found to do the API work. {some(faults, shown=3)}")
     if not capable:
         raise Refusal(
             "No server with an API server could be reached. Put the servers in the cluster's "

@@ -61,7 +61,8 @@ def places(roll: Data, settings: Mapping[str, Data], forks: int) -> dict[str, Da
     """For each host with a turn: its turns, its batch, and where its API work runs."""
     known, result = roll["known"], dict[str, Data]()
     live = list(roll["api_hosts"])
-    total = len({host for turn in roll["turns"] for host in turn["hosts"]})
+    before = roll["taken_before"]
+    total = before + len({host for turn in roll["turns"] for host in turn["hosts"]}) + len(roll["promised"])
     for number, turn in enumerate(roll["turns"]):
         hosts = turn["hosts"]
         others = [server for server in live if server["on_controller"] or server["host"] not in hosts] or live
@@ -73,7 +74,7 @@ def places(roll: Data, settings: Mapping[str, Data], forks: int) -> dict[str, Da
                 "turns": [],
                 "batch": [known[mate]["node"] for mate in hosts],
                 "queue_start": start,
-                "label": f"node {start + index + 1} of {total}",
+                "label": f"node {before + start + index + 1} of {total}",
                 "claim_for": max(SHORTEST_CLAIM, waiting),
                 # A batch is spread over the servers, since sshd limits the sessions of one connection.
                 "api": others[index % len(others)],

@@ -4,6 +4,7 @@
     state: restored
     name: "{{ rke2_rolling_restart_node }}"
     restarted_at: "{{ rke2_rolling_restart_restarted.restarted_at | default(omit, true) }}"
+    expect_reboot: "{{ rke2_rolling_restart_method == 'reboot' }}"
     _role: "{{ rke2_rolling_restart_node_call }}"
   vars:
     rke2_rolling_restart_api: "{{ rke2_rolling_restart_place.api }}"
