@@ -1,7 +1,7 @@
 //! What the health checks of a roll excuse, and what they never do.
 
 use super::*;
-use crate::health::{owned_by, pod, running};
+use crate::health::{owned_by, pod, reasons, running};
 
 fn behave(cluster: &Cluster, app: &str, run: &str) {
     cluster.call("pods.behave", json!({"labels": {"app": app}, "sim": {"run": run}, "existing": true}));
@@ -181,7 +181,8 @@ fn tolerate_existing_counts_the_runs_of_a_cronjob_as_one_owner() {
     let mut restore = cluster.restart_and_restore("agent-1", tolerant).spawn();
     restore.wait_for_progress("default/backup-");
 
-    cluster.call("delete", json!({"kind": "Pod", "name": "backup-29000000", "grace": 0}));
+    cluster.write_status("Pod", "backup-29000000", json!({"phase": "Failed"}));
 
-    assert_eq!(restore.finish().succeeded().column("ignored", "name"), ["backup-29000001"]);
+    let ignored = reasons(&restore.finish().succeeded(), "ignored");
+    assert_eq!(ignored, ["backup-29000000: Failed", "backup-29000001: Tolerated"]);
 }
