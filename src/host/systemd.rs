@@ -72,6 +72,10 @@ async fn show(names: &[&str]) -> anyhow::Result<Vec<Unit>> {
     Ok(parse_units(&tool("systemctl", &[&["show", PROPERTIES, "--"], names].concat()).await?))
 }
 
+async fn show_one(name: &str) -> anyhow::Result<Unit> {
+    show(&[name]).await?.into_iter().next().context("systemctl showed no unit")
+}
+
 fn parse_units(output: &str) -> Vec<Unit> {
     let properties = |block: &str| {
         block.lines().filter_map(|line| line.split_once('=')).map(|(key, value)| (key.into(), value.into())).collect()
@@ -92,29 +96,38 @@ fn choose(units: &[Unit]) -> Outcome<String> {
     }
 }
 
+/// Both of RKE2's units are installed on every node, and restarting the idle one would start it beside the other.
+fn confirm(named: &Unit, usual: &[Unit]) -> Outcome<String> {
+    let name = named.name();
+    if named.get("LoadState") != "loaded" {
+        return Err(invalid(format!("service: the unit {name} is {} on this host.", named.get("LoadState"))));
+    }
+    match usual.iter().find(|unit| unit.rank() == Some(0)) {
+        Some(active) if USUAL_UNITS.contains(&name) && named.get("ActiveState") == "inactive" => Err(invalid(format!(
+            "service: {name} is inactive, and this node is run by {}. Leave `service` out.",
+            active.name()
+        ))),
+        _ => Ok(name.into()),
+    }
+}
+
 pub async fn find_unit(call: &Call, named: Option<&str>) -> Outcome<String> {
     call.waiting(Code::NotBack, "asking systemd for the node's unit");
-    let units = show(&named.map_or(USUAL_UNITS.into(), |name| vec![name])).await;
-    let units = units.map_err(|error| {
+    let unreadable = |error: anyhow::Error| {
         Code::NotBack
             .because(format!("The node's unit cannot be found: {error:#}. Without systemd, give a `restart_command`."))
-    })?;
-    let Some(name) = named else { return choose(&units) };
-    match units.first().map(|unit| unit.get("LoadState")) {
-        Some("loaded") => Ok(name.trim_end_matches(".service").into()),
-        state => Err(invalid(format!("service: the unit {name} is {} on this host.", state.unwrap_or("unknown")))),
+    };
+    let usual = show(&USUAL_UNITS).await.map_err(unreadable)?;
+    match named {
+        Some(name) => confirm(&show_one(name).await.map_err(unreadable)?, &usual),
+        None => choose(&usual),
     }
 }
 
 /// Returns a moment when the old process was dead and the new one had not yet done anything.
 pub async fn restart(call: &Call, name: &str) -> Outcome<Timestamp> {
     let failed = |error: anyhow::Error| Code::NotBack.because(format!("{name} could not be restarted: {error:#}."));
-    let current = async || {
-        show(&[name])
-            .await
-            .and_then(|units| units.into_iter().next().context("systemctl showed no unit"))
-            .map_err(failed)
-    };
+    let current = async || show_one(name).await.map_err(failed);
     call.waiting(Code::NotBack, format!("restarting {name}"));
     let old = current().await?;
     if old.get("ActiveState") == "failed" {
@@ -162,6 +175,16 @@ mod tests {
         };
         choose(&parse_units(&states.iter().map(block).collect::<Vec<_>>().join("\n")))
             .map_err(|failure| failure.message)
+    }
+
+    #[test]
+    fn the_idle_one_of_two_installed_units_is_refused() {
+        let units = parse_units(
+            "Id=rke2-server.service\nLoadState=loaded\nActiveState=inactive\n\nId=rke2-agent.service\nLoadState=loaded\nActiveState=active\n",
+        );
+        assert!(confirm(&units[0], &units).unwrap_err().message.contains("run by rke2-agent"));
+        assert_eq!(confirm(&units[1], &units).unwrap(), "rke2-agent");
+        assert_eq!(confirm(&units[0], &units[..1]).unwrap(), "rke2-server");
     }
 
     #[test]
