@@ -5,11 +5,11 @@ import subprocess
 from bench.measure import Bench, Run, Sample, figure, race, succeeded
 from harness import ROOT, HarnessError, playbook
 
-RESTART_SECONDS = 10
+RESTART_SECONDS = 5
 
 
 def agents(bench: Bench) -> None:
-    """20 simulated agents at 25% and one by one. A restart takes an assumed 10 s. 40 pods, under a 25% budget."""
+    """20 simulated agents at 25% and one by one. A restart takes an assumed 5 s. 40 pods, under a 25% budget."""
     count, restart_seconds = (4, 1) if bench.small else (20, RESTART_SECONDS)
 
     def roll(max_unavailable: str) -> Sample:

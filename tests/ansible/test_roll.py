@@ -85,7 +85,7 @@ def test_a_failure_stops_the_roll_and_the_next_run_resumes(site):
     assert run.outcomes() == outcomes
     diagnostics = Path(re.search(r"^Diagnostics: (.*)$", run.output, re.MULTILINE)[1])
     assert diagnostics.parent == site.folder / "diagnostics"
-    assert "agent-1" in json.dumps(json.loads(diagnostics.read_text()))
+    assert "status=1/FAILURE" in "".join(json.loads(diagnostics.read_text())["journal"])
     claims = json.loads(site.call("get", kind="ConfigMap", name="kube-system/noderoll")["data"]["state.json"])["claims"]
     assert list(claims) == ["agent-1"]
     assert claims["agent-1"]["failure"]
