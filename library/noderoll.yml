@@ -300,6 +300,12 @@ DOCUMENTATION:
       description: Holders that are known to have stopped. Their claims count as expired.
       type: list
       elements: str
+    rehearsed:
+      description:
+        - In check mode, the nodes whose turns came earlier. They do not count as out, since a real run would have brought them back.
+        - It has no effect outside check mode.
+      type: list
+      elements: str
     claim_for:
       description: How long the claim stays live after V(prepared), for what you do before V(restored).
       type: str

@@ -42,6 +42,8 @@ pub struct Rules<'a> {
     /// Servers that the labels may not show to be such.
     pub servers: &'a [String],
     pub nodes: &'a [Rc<Node>],
+    /// Nodes that a rehearsal has walked, and so takes to be back.
+    pub rehearsed: &'a [String],
     pub now: Stamp,
 }
 
@@ -66,7 +68,8 @@ impl Rules<'_> {
         let out = self
             .nodes
             .iter()
-            .filter(|node| !going.contains(&node.name) && (ledger.claims.contains_key(&node.name) || !node.is_ready()));
+            .filter(|node| !going.contains(&node.name) && !self.rehearsed.contains(&node.name))
+            .filter(|node| ledger.claims.contains_key(&node.name) || !node.is_ready());
         let mut out: Vec<&Node> = out.map(|node| &**node).collect();
         out.sort_by_key(|node| &node.name);
         out

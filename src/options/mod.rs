@@ -77,6 +77,7 @@ pub struct RollOptions {
     pub limit: Limit,
     pub batch: Vec<String>,
     pub servers: Vec<String>,
+    pub rehearsed: Vec<String>,
     pub scope: Scope,
     pub run: Run,
     pub claim_for: Duration,
@@ -226,6 +227,7 @@ impl RollOptions {
             limit,
             batch: object_names(args, "batch")?,
             servers: object_names(args, "servers")?,
+            rehearsed: object_names(args, "rehearsed")?,
             scope: Scope {
                 roll_id: label("roll_id")?,
                 nodes: object_names(args, "nodes")?,

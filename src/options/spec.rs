@@ -82,6 +82,7 @@ pub const OPTIONS: &[Spec] = &[
     option("servers", List),
     option("holder", Text),
     option("ended_holders", List),
+    option("rehearsed", List),
     option("claim_for", Duration).default("30m"),
     option("resume_within", Duration).default("12h"),
     option("roll_id", Text),

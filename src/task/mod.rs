@@ -135,6 +135,8 @@ impl Job {
     }
 
     fn admission<'a>(&'a self, nodes: &'a [Rc<Node>], servers: &'a [String], now: Stamp) -> Admission<'a> {
-        Admission { run: &self.options.roll.run, limit: self.options.roll.limit, servers, nodes, now }
+        let roll = &self.options.roll;
+        let rehearsed: &[String] = if self.call.check_mode { &roll.rehearsed } else { &[] };
+        Admission { run: &roll.run, limit: roll.limit, servers, nodes, rehearsed, now }
     }
 }

@@ -91,6 +91,10 @@ def test_a_failure_stops_the_roll_and_the_next_run_resumes(site):
     assert claims["agent-1"]["failure"]
     assert site.call("monitor.report")["cordoned"] == ["agent-1"]
 
+    site.roll("--check", "--limit=agent-2").failed("code 15")
+    rehearsed = site.roll("--check").succeeded().outcomes()
+    assert rehearsed == {"server-1": "already done", "agent-1": "would restart", "agent-2": "would restart"}
+
     site.call("node.on_restart", node="agent-1")
     run = site.roll().succeeded()
 

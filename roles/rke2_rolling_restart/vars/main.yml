@@ -23,6 +23,9 @@ rke2_rolling_restart_node_call:
     - "{{ rke2_rolling_restart_connection }}"
     - progress_label: "{{ rke2_rolling_restart_place.label }}"
       ended_holders: "{{ rke2_rolling_restart_roll.ended_holders }}"
+      rehearsed: >-
+        {{ rke2_rolling_restart_roll.queue[:rke2_rolling_restart_place.queue_start] | map(attribute='node') | list
+           if ansible_check_mode else [] }}
       nodes: >-
         {{ rke2_rolling_restart_roll.queue[rke2_rolling_restart_place.queue_start:]
            | selectattr('id', 'eq', rke2_rolling_restart_member.options.roll_id) | map(attribute='node') | list }}

@@ -90,6 +90,17 @@ fn a_named_run_that_was_killed_is_adopted_once_it_is_known_to_have_ended() {
 }
 
 #[test]
+fn only_a_rehearsal_takes_a_rehearsed_node_to_be_back() {
+    let cluster = idle_agents(2);
+    stop_after_the_proof(&cluster, SIGTERM, json!({}));
+    let prepare = |rehearsed: &[&str]| cluster.step("prepared", "agent-2", json!({"rehearsed": rehearsed}));
+
+    prepare(&[]).check_mode().run().code(15);
+    prepare(&["agent-1"]).check_mode().run().succeeded();
+    prepare(&["agent-1"]).run().code(15);
+}
+
+#[test]
 fn a_restart_that_was_proved_for_another_id_is_repeated() {
     let cluster = idle_agents(2);
     stop_after_the_proof(&cluster, SIGTERM, json!({"roll_id": "v1"}));
