@@ -14,7 +14,7 @@ CARGO_TARGET_DIR ?= target
 TEST_THREADS ?= 5
 # Ansible refuses non-blocking standard streams, which some CI runners hand out.
 BLOCKING_IO := </dev/null 2>&1 | cat
-SHELL_SCRIPTS = $(shell git ls-files -z | xargs -0 awk 'FNR == 1 && /^\#!.*[ \/](ba)?sh$$/ { print FILENAME } { nextfile }')
+SHELL_SCRIPTS = $(shell git grep -lE '^\#!.*[ /](ba)?sh$$')
 
 .PHONY: help setup build test test-unit test-module test-molecule test-ansible test-cluster chaos lint demo bench dist
 
