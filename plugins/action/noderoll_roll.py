@@ -29,6 +29,7 @@ from noderoll_controller.text import Data, plain, printable, some
 
 PREFIX = "rke2_rolling_restart_"
 LOCKSTEP_STRATEGIES = ("linear", "debug")
+METHODS = ("service", "reboot")
 NO_TIME_LIMIT = 365 * 86400
 
 display = Display()
@@ -68,9 +69,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if self._task.delegate_to or any(task.run_once for task in self._ancestry()):
             raise Refusal("The role must run for each host that it restarts. Remove delegate_to and run_once.")
 
+        # Ansible's own check of the variables knows only those that are declared, and ignore_errors silences it.
+        lineup.check_spelling(PREFIX, self._variables, self._task._role._default_vars)
+        if member["method"] not in METHODS:
+            raise Refusal(f"{PREFIX}method is {member['method']!r}. Give {' or '.join(METHODS)}.")
+
         options = member["options"]
         unchecked = "api" in check_type_list(options["skip_checks"] or [])
-        if unchecked and not member.pop("restart_is_timed"):
+        if unchecked and (member["method"] == "reboot" or boolean(member["has_restart_command"])):
             raise Refusal(
                 "With skip_checks: [api], only a restart of the service can be proved, not a command or reboot."
             )
@@ -204,6 +210,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         elif failed:
             nodes = some([row["node"] for row in failed])
             summary = f"The roll stopped at {nodes}. Run it again to resume."
+            if any(states[row["host"]]["restored"].get("rc") == 0 for row in failed):
+                summary += " That will not repeat after_restart_tasks on a node that is back in service."
             if self._of(roll["conductor"], "member")["conditional"]:
                 summary += " The role's condition must hold again then, and a handler is not notified twice."
             if self._task.check_mode:

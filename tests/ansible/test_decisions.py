@@ -1,6 +1,7 @@
 """The controller's pure decisions, and the lists that must agree."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -23,6 +24,15 @@ def test_the_roles_variables_are_declared_and_documented():
         assert option.get("default", defaults[name]) == defaults[name]
     manual = (ROOT / "docs/role.md").read_text()
     assert [name for name in defaults if f"`{name.removeprefix(f'{ROLE}_')}`" not in manual] == []
+
+
+def test_only_a_near_miss_of_a_variable_is_refused():
+    prefix, declared = f"{ROLE}_", load(f"roles/{ROLE}/defaults/main.yml")
+    own = re.findall(rf"{prefix}\w+", "".join(path.read_text() for path in (ROOT / "roles" / ROLE).glob("*/*.yml")))
+    lineup.check_spelling(prefix, [*own, f"{prefix}enabled", f"{prefix}wanted"], declared)
+    for typed, meant in [("delete_emptydir", "delete_emptydir_data"), ("metod", "method"), ("gate", "gates")]:
+        with pytest.raises(lineup.Refusal, match=f"Did you mean {prefix}{meant}\\?"):
+            lineup.check_spelling(prefix, [prefix + typed], declared)
 
 
 def test_the_collection_has_the_crates_version():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .text import Data, some
@@ -25,6 +26,14 @@ class Play:
     alive: Sequence[str]  # Those that have neither failed nor been unreachable.
     batch: Sequence[str]  # Those alive in the current round of `serial`.
     order: str
+
+
+def check_spelling(prefix: str, given: Iterable[str], declared: Iterable[str]) -> None:
+    """Refuses a variable that is nearly one of the role's, which would silently keep its default."""
+    known = [name.removeprefix(prefix) for name in declared]
+    for name in (name.removeprefix(prefix) for name in given if name.startswith(prefix)):
+        if name not in known and (meant := difflib.get_close_matches(name, known, n=1, cutoff=0.8)):
+            raise Refusal(f"{prefix}{name} is not a variable of the role. Did you mean {prefix}{meant[0]}?")
 
 
 def agreed(members: Mapping[str, Data], key: str, variable: str) -> object:

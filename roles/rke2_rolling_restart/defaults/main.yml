@@ -26,7 +26,8 @@ rke2_rolling_restart_context: ""
 rke2_rolling_restart_apiserver_port: ""
 
 # The drain
-rke2_rolling_restart_drain: "{{ 'auto' if rke2_drain_node_during_upgrade | default(true) | bool else false }}"
+# `bool` makes false of a typing error, so what is not true is passed on for the module to check.
+rke2_rolling_restart_drain: "{{ 'auto' if rke2_drain_node_during_upgrade | default(true) | bool else rke2_drain_node_during_upgrade }}"
 rke2_rolling_restart_delete_emptydir_data: true  # RKE2's own pods have emptyDirs. What any pod keeps in one is lost.
 rke2_rolling_restart_force: false
 rke2_rolling_restart_disable_eviction: false

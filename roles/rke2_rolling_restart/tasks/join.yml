@@ -10,7 +10,8 @@
     become: "{{ rke2_rolling_restart_become }}"
     max_unavailable: "{{ rke2_rolling_restart_max_unavailable }}"
     on_controller: "{{ rke2_rolling_restart_kubeconfig is truthy }}"
-    restart_is_timed: "{{ rke2_rolling_restart_method == 'service' and not rke2_rolling_restart_restart_command }}"
+    method: "{{ rke2_rolling_restart_method }}"
+    has_restart_command: "{{ rke2_rolling_restart_restart_command is truthy }}"
     hooks:
       before_drain: "{{ rke2_rolling_restart_before_drain_tasks }}"
       before_restart: "{{ rke2_rolling_restart_before_restart_tasks }}"

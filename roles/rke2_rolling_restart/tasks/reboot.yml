@@ -9,6 +9,10 @@
   changed_when: false
   when: rke2_rolling_restart_roll.known[inventory_hostname].server
 
+- name: Say what the reboot waits for
+  ansible.builtin.debug:
+    msg: "{{ rke2_rolling_restart_place.label }}, rebooting: waiting for {{ inventory_hostname }} to boot and accept logins"
+
 - name: Reboot the host
   ansible.builtin.reboot:
     reboot_command: "{{ rke2_rolling_restart_reboot_command or omit }}"
