@@ -246,7 +246,9 @@ DOCUMENTATION:
       default: false
 
     service:
-      description: The systemd unit. Without it, the active one of rke2-server, rke2-agent, k3s, k3s-agent and kubelet, else the one that is starting, failed or enabled.
+      description:
+        - The systemd unit.
+        - Without it, the active one of rke2-server, rke2-agent, k3s, k3s-agent and kubelet, else the one that is starting, failed or enabled.
       type: str
     restart_command:
       description:
@@ -265,7 +267,9 @@ DOCUMENTATION:
       type: bool
       default: false
     quorum:
-      description: For V(restarted), the RV(quorum) that V(prepared) returned. With it, a server whose own etcd is down may be restarted when the others have answered.
+      description:
+        - For V(restarted), the RV(quorum) that V(prepared) returned.
+        - With it, a server whose own etcd is down may be restarted when the others have answered.
       type: dict
     apiserver_port:
       description: The port of each server's own API server. Without it, the kubeconfig's port where that points at a node or at loopback, else 6443.
@@ -294,7 +298,9 @@ DOCUMENTATION:
       type: list
       elements: str
     holder:
-      description: A name for this run. Another run's live claim gives code 15. Without one, the run is the user and host that the task runs as, and V(restored) takes any such claim.
+      description:
+        - A name for this run. Another run's live claim gives code 15.
+        - Without one, the run is the user and host that the task runs as, and V(restored) takes any such claim.
       type: str
     ended_holders:
       description: Holders that are known to have stopped. Their claims count as expired.
@@ -311,7 +317,9 @@ DOCUMENTATION:
       type: str
       default: 30m
     resume_within:
-      description: An unfinished roll that has been idle for longer is not resumed, and its nodes are all restarted. V(0) never resumes. A O(roll_id) has no such limit.
+      description:
+        - An unfinished roll that has been idle for longer is not resumed, and its nodes are all restarted.
+        - V(0) never resumes. A O(roll_id) has no such limit.
       type: str
       default: 12h
     roll_id:
@@ -326,8 +334,9 @@ DOCUMENTATION:
       type: str
     skip_checks:
       description:
-        - V(health) skips the cluster's health before and after. V(quorum) skips the checks of etcd.
-        - V(api) is for expired certificates. Nothing is asked of the cluster or of etcd before the restart, so there is no claim and no drain. The proof still follows.
+        - V(health) skips the cluster's health before and after, but not O(gates). V(quorum) skips the checks of etcd.
+        - V(api) is for expired certificates. Nothing is asked of the cluster or of etcd before the restart, so there is no claim and no drain.
+          The proof still follows.
       type: list
       elements: str
       choices: [health, quorum, api]
@@ -464,7 +473,9 @@ RETURN:
     returned: for V(restored) and V(rolled)
     type: bool
   restarted_at:
-    description: A moment on the node's clock when the old process was dead. It is null after O(restart_command) and in check mode, where no such moment is known.
+    description:
+      - A moment on the node's clock when the old process was dead.
+      - It is null after O(restart_command) and in check mode, where no such moment is known.
     returned: for V(restarted) and V(rolled)
     type: str
   journal:

@@ -71,6 +71,10 @@ impl Api {
         &self.0.route.server
     }
 
+    pub fn proxy(&self) -> Option<&str> {
+        self.0.route.proxy.as_deref()
+    }
+
     pub(super) fn feeds(&self) -> &Feeds {
         &self.0.feeds
     }

@@ -36,7 +36,7 @@ pub struct Connection {
 pub struct Route {
     pub server: http::Uri,
     /// Its host and port only.
-    proxy: Option<String>,
+    pub proxy: Option<String>,
 }
 
 impl std::fmt::Display for Route {

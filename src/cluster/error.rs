@@ -137,7 +137,7 @@ impl From<ApiError> for Failure {
                 " Renew them. If the cluster's certificates have expired, see skip_checks: [api]."
             }
             ApiError::Status(Status { code: 403, .. }) => {
-                " The collection's deploy/rbac.yaml grants what the module needs."
+                " The collection's deploy/rbac.yaml grants what the module needs, and lists at its end what some options add."
             }
             _ => "",
         };

@@ -164,10 +164,13 @@ impl Leaving {
     fn slow_to_stop(&self, node: &Node, now: Stamp) -> Blocker {
         let pod = &self.pod;
         let overdue = pod.deletion_due.is_some_and(|due| now > due);
-        let (reason, detail, hint) = if !pod.finalizers.is_empty() {
-            let detail = format!("it is terminating, held by the finalizer {}", text::few(&pod.finalizers, 3));
-            (Obstacle::Finalizer, detail, "Fix the controller that owns the finalizer; noderoll never strips one.")
-        } else if overdue || !node.is_ready() {
+        let finalizer =
+            (!pod.finalizers.is_empty()).then(|| format!("the finalizer {}", text::few(&pod.finalizers, 3)));
+        if let Some(finalizer) = finalizer.as_ref().filter(|_| pod.grace_ended || pod.is_finished()) {
+            let hint = "Fix the controller that owns the finalizer; noderoll never strips one.";
+            return Blocker::pod(pod, Obstacle::Finalizer, format!("it is terminating, held by {finalizer}"), hint);
+        }
+        let (reason, mut detail, hint) = if overdue || !node.is_ready() {
             let sign = if node.is_ready() {
                 "its grace period is over, so the kubelet is down or stuck".into()
             } else {
@@ -180,6 +183,7 @@ impl Leaving {
                 "it is terminating, within its grace period, and the kubelet has not reported it stopped".into();
             (Obstacle::Terminating, detail, "Raise timeout or lower grace_period, and check that the kubelet runs.")
         };
+        detail.extend(finalizer.map(|finalizer| format!("; it also has {finalizer}")));
         Blocker::pod(pod, reason, detail, hint)
     }
 }

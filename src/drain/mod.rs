@@ -14,7 +14,7 @@ mod volumes;
 use std::time::Duration;
 
 pub use self::diagnose::trace_causes;
-pub use self::rules::{Fate, Rules, reason_not_to_drain};
+pub use self::rules::{Fate, Rules, Turn, reason_not_to_drain};
 pub use self::run::Drain;
 pub use self::surge::{Surge, assess as assess_surge};
 pub use self::survey::Survey;

@@ -133,10 +133,20 @@ impl DrainOptions {
     }
 }
 
-/// Why `drain: auto` only cordons `target`. The nodes in `going` are cordoned with it.
-pub fn reason_not_to_drain(target: &Node, pods: &[&Pod], nodes: &[Rc<Node>], going: &[String]) -> Option<&'static str> {
+/// The other nodes at a node's turn.
+#[derive(Clone, Copy, Default)]
+pub struct Turn<'a> {
+    /// Cordoned with it.
+    pub going: &'a [String],
+    /// Out now, and back in service by then.
+    pub back: &'a [String],
+}
+
+/// Why `drain: auto` only cordons `target`.
+pub fn reason_not_to_drain(target: &Node, pods: &[&Pod], nodes: &[Rc<Node>], turn: Turn<'_>) -> Option<&'static str> {
     let takes_pods = |other: &&Rc<Node>| {
-        let open = other.name != target.name && !going.contains(&other.name) && other.is_ready() && !other.cordoned;
+        let in_service = turn.back.contains(&other.name) || (other.is_ready() && !other.cordoned);
+        let open = other.name != target.name && !turn.going.contains(&other.name) && in_service;
         // Kubernetes' own taints follow a cordon or a recovery a moment late.
         let mut taints = other.taints.iter().filter(|taint| {
             taint.key != "node.kubernetes.io/not-ready" && taint.key != "node.kubernetes.io/unreachable"

@@ -11,7 +11,7 @@ use super::evict::{self, Refusal};
 use super::late::late_fate;
 use super::leaving::{Leaving, Way};
 use super::pace::{self, Pace};
-use super::{DrainOptions, Fate, Survey, surge};
+use super::{DrainOptions, Fate, Survey, surge, volumes};
 use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Api, ApiError, Path, Watch};
 use crate::failure::{Code, Failure, Outcome};
@@ -58,6 +58,9 @@ impl<'a> Drain<'a> {
             pace: Pace::default(),
         };
         api.loaded().await?;
+        if options.wait_for_volume_detach {
+            volumes::check_access(api).await?;
+        }
         drain.examine_again().await?;
         Ok(drain)
     }
@@ -193,9 +196,14 @@ impl<'a> Drain<'a> {
 
     async fn start_surges(&mut self) -> Outcome<()> {
         let wave = if self.call.check_mode { usize::MAX } else { self.current_wave() };
-        let neighbours = self.pods.all();
-        for leaving in self.leaving.values_mut().filter(|leaving| leaving.way == Way::Surge && leaving.wave <= wave) {
-            let surging = surge::start(self.call, self.api, &leaving.pod, &neighbours).await?;
+        let due: Vec<_> =
+            self.leaving.values_mut().filter(|leaving| leaving.way == Way::Surge && leaving.wave <= wave).collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let (neighbours, nodes) = (self.pods.all(), self.api.list(&Path::nodes()).await?);
+        for leaving in due {
+            let surging = surge::start(self.call, self.api, &leaving.pod, &neighbours, &nodes).await?;
             leaving.way = if surging { Way::Surging } else { Way::Evict };
         }
         Ok(())

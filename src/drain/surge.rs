@@ -5,9 +5,10 @@
 use std::rc::Rc;
 
 use http::Method;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::model::{Pod, Workload, WorkloadKind};
+use crate::cluster::model::{Node, Pod, Workload, WorkloadKind};
 use crate::cluster::{Api, Path, Request};
 use crate::failure::Outcome;
 use crate::report::Call;
@@ -24,16 +25,16 @@ pub enum Surge {
 }
 
 /// `neighbours` are the pods on the same node.
-pub async fn assess(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>]) -> Outcome<Surge> {
+pub async fn assess(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>], nodes: &[Rc<Node>]) -> Outcome<Surge> {
     let Some(name) = pod.deployment().filter(|_| pod.is_serving()) else { return Ok(Surge::NoUse) };
     let path = WorkloadKind::Deployment.path(&pod.namespace).join(name);
     let deployment = api.get::<Value>(path.clone()).await?.unwrap_or_default();
     let owns_only_this = |workload: Workload| workload.wanted() == 1 && workload.selects(&pod.labels);
-    if !serde::Deserialize::deserialize(&deployment).is_ok_and(owns_only_this) {
+    if !Workload::deserialize(&deployment).is_ok_and(owns_only_this) {
         return Ok(Surge::NoUse);
     }
     let spec = &deployment["spec"];
-    if let Some(reason) = objection(spec, pod) {
+    if let Some(reason) = objection(spec, pod, nodes) {
         return Ok(Surge::Unsafe(reason.into()));
     }
     for claim in &pod.volume_claims {
@@ -52,7 +53,7 @@ pub async fn assess(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>]) -> Outcome<Sur
     Ok(if neighbours.iter().any(|neighbour| *replaces == *neighbour.uid) { Surge::UnderWay } else { Surge::Safe(path) })
 }
 
-fn objection(spec: &Value, pod: &Pod) -> Option<&'static str> {
+fn objection(spec: &Value, pod: &Pod, nodes: &[Rc<Node>]) -> Option<&'static str> {
     let update = &spec["strategy"]["rollingUpdate"];
     // Of one replica, a percentage under 100 rounds down to none.
     let may_drop_it =
@@ -65,14 +66,21 @@ fn objection(spec: &Value, pod: &Pod) -> Option<&'static str> {
         Some("its Deployment's rollingUpdate would stop the old pod first (it needs maxUnavailable: 0)")
     } else if pod.tolerates_cordon() || spec["template"]["spec"]["nodeName"].is_string() {
         Some("its replacement could land on the same node")
+    } else if suits_only(&spec["template"], &pod.node, nodes) {
+        Some("no other node suits its replacement")
     } else {
         None
     }
 }
 
+fn suits_only(template: &Value, own: &str, nodes: &[Rc<Node>]) -> bool {
+    let placement = Pod::deserialize(template).ok().and_then(|replacement| replacement.placement);
+    placement.is_some_and(|placement| !nodes.iter().any(|node| node.name != own && placement.suits(node)))
+}
+
 /// Whether a rollout now moves the pod. If not, it is to be evicted.
-pub async fn start(call: &Call, api: &Api, pod: &Pod, neighbours: &[Rc<Pod>]) -> Outcome<bool> {
-    match assess(api, pod, neighbours).await? {
+pub async fn start(call: &Call, api: &Api, pod: &Pod, neighbours: &[Rc<Pod>], nodes: &[Rc<Node>]) -> Outcome<bool> {
+    match assess(api, pod, neighbours, nodes).await? {
         Surge::NoUse => Ok(false),
         Surge::UnderWay => Ok(true),
         Surge::Unsafe(reason) => {

@@ -6,10 +6,20 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use crate::cluster::model::Pod;
-use crate::cluster::{Api, Look, Path, Watch};
+use crate::cluster::{Api, Look, Path, Request, Watch};
 use crate::failure::{Code, Outcome};
 use crate::report::{Blocker, Call, Obstacle};
 use crate::text;
+
+fn all_attachments() -> Path {
+    Path::of("storage.k8s.io/v1", "", "volumeattachments")
+}
+
+/// Shows a missing permission before any pod has moved.
+pub async fn check_access(api: &Api) -> Outcome<()> {
+    api.send(&Request::get(all_attachments().with("limit", "1"))).await?;
+    Ok(())
+}
 
 /// Waits for every volume that no pod on the node uses: an earlier run may have moved its pod, and an
 /// ephemeral volume's claim goes with the pod.
@@ -18,7 +28,7 @@ pub async fn wait_for_detach(call: &Call, api: &Api, node: &str) -> Outcome<()> 
         return Ok(());
     }
     let in_use = volumes_in_use(api, node).await?;
-    let attachments = Watch::<Value>::start(api, Path::of("storage.k8s.io/v1", "", "volumeattachments"));
+    let attachments = Watch::<Value>::start(api, all_attachments());
     let mut claims = BTreeMap::<String, Value>::new();
     api.wait_for(async || {
         let mut blockers = Vec::new();

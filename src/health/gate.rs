@@ -151,8 +151,8 @@ impl Test {
                         field("message"),
                     ]));
                 }
-                let outdated =
-                    condition["observedGeneration"].as_i64().is_some_and(|observed| observed < meta.generation);
+                let observed = [condition, &object["status"]].iter().find_map(|at| at["observedGeneration"].as_i64());
+                let outdated = observed.is_some_and(|observed| observed < meta.generation);
                 outdated.then(|| format!("its condition {name} is older than its latest change"))
             }
         }

@@ -10,6 +10,8 @@ use crate::report::Cause;
 
 /// A pod looks fine between two crashes, so a container that failed must run this long.
 const PROBATION: Duration = Duration::from_secs(30);
+/// The kubelet backs off only after runs that are shorter than this.
+const LOOPING_RUN: Duration = Duration::from_mins(10);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum PodVerdict {
@@ -83,7 +85,7 @@ impl Memory {
         let looping = state.waiting.as_ref().is_some_and(|waiting| waiting.reason == "CrashLoopBackOff");
         let just_failed = state.terminated.iter().chain(&last.terminated).any(|exit| is_recent_crash(exit, now));
         let key = (pod.uid.clone(), container.name.clone());
-        if looping || just_failed {
+        if looping || just_failed || is_fresh_from_back_off(container, now) {
             self.suspects.entry(key.clone()).or_default();
         }
         let Some(suspect) = self.suspects.get_mut(&key) else { return false };
@@ -103,9 +105,20 @@ impl Memory {
 }
 
 /// After a reboot the runtime reports every container that it lost as `Unknown`, which is no crash.
+fn is_crash(exit: &Terminated) -> bool {
+    exit.exit_code != 0 && !(exit.reason == "Unknown" && exit.exit_code == 255)
+}
+
 fn is_recent_crash(exit: &Terminated, now: Stamp) -> bool {
-    let lost_in_reboot = exit.reason == "Unknown" && exit.exit_code == 255;
-    exit.exit_code != 0 && !lost_in_reboot && exit.finished_at.is_some_and(|at| now.since(at) < PROBATION)
+    is_crash(exit) && exit.finished_at.is_some_and(|at| now.since(at) < PROBATION)
+}
+
+/// In an established crash loop the last failure is minutes old when the container runs again.
+fn is_fresh_from_back_off(container: &Container, now: Stamp) -> bool {
+    let began = container.state.running.as_ref().and_then(|running| running.started_at);
+    let last_run = container.last_state.terminated.as_ref().filter(|exit| is_crash(exit));
+    let lasted = last_run.and_then(|exit| Some(exit.finished_at?.since(exit.started_at?)));
+    began.is_some_and(|at| now.since(at) < PROBATION) && lasted.is_some_and(|lasted| lasted < LOOPING_RUN)
 }
 
 #[cfg(test)]
@@ -148,6 +161,17 @@ mod tests {
         memory.judge(&pod(false, &json!({"state": {"waiting": {"reason": "CrashLoopBackOff"}}})), at(290));
         assert_ne!(memory.judge(&back, at(301)), PodVerdict::Fine);
         assert_eq!(memory.judge(&back, at(330)), PodVerdict::Fine);
+    }
+
+    #[test]
+    fn a_crash_loop_is_known_at_first_sight_by_its_short_last_run() {
+        let after_a_run_of = |seconds: i64| {
+            let last = json!({"terminated": {"exitCode": 1, "startedAt": at(-seconds), "finishedAt": at(0)}});
+            pod(true, &json!({"restartCount": 40, "state": {"running": {"startedAt": at(300)}}, "lastState": last}))
+        };
+        assert_ne!(Memory::default().judge(&after_a_run_of(5), at(303)), PodVerdict::Fine);
+        assert_eq!(Memory::default().judge(&after_a_run_of(5), at(330)), PodVerdict::Fine);
+        assert_eq!(Memory::default().judge(&after_a_run_of(86_400), at(303)), PodVerdict::Fine);
     }
 
     #[test]

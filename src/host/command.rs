@@ -16,12 +16,19 @@ pub struct RestartCommand {
 impl RestartCommand {
     /// Finds the program now, so that a slip shows before the node is drained.
     pub fn find(name: &str, arguments: &[String]) -> Outcome<Self> {
-        let program = which::which(name).map_err(|_| match name.split_once(char::is_whitespace) {
-            Some((first, _)) => {
-                invalid(format!("restart_command runs without a shell, so give it as a list of words: [{first}, ...]."))
-            }
-            None => invalid(format!("restart_command: \"{}\" is not a program on this host.", text::clip(name, 200))),
-        })?;
+        let program =
+            which::which(name).map_err(|_| match name.split_once(|at: char| at.is_whitespace() || at == '=') {
+                Some((variable, _)) if name[variable.len()..].starts_with('=') => invalid(format!(
+                    "restart_command runs without a shell, so set {} with the task's environment.",
+                    text::clip(variable, 200)
+                )),
+                Some((first, _)) => invalid(format!(
+                    "restart_command runs without a shell, so give it as a list of words: [{first}, ...]."
+                )),
+                None => {
+                    invalid(format!("restart_command: \"{}\" is not a program on this host.", text::clip(name, 200)))
+                }
+            })?;
         Ok(Self { program, arguments: arguments.into() })
     }
 

@@ -104,8 +104,12 @@ impl<'a> Servers<'a> {
 }
 
 pub async fn is_ready(connection: Connection) -> Result<(), String> {
+    let mut detour = String::new();
     let ask = async {
         let api = Api::connect(connection).await.map_err(|failure| failure.message)?;
+        if let Some(proxy) = api.proxy() {
+            detour = format!("; it was asked through the proxy {proxy}, which NO_PROXY can avoid");
+        }
         let request = Request::get(Path::root().join("readyz")).accepting("*/*");
         api.send_once(&request, 0).await.map(drop).map_err(|error| match error {
             ApiError::Status(status) if status.message.contains("[-]") => {
@@ -114,9 +118,10 @@ pub async fn is_ready(connection: Connection) -> Result<(), String> {
             other => other.to_string(),
         })
     };
-    tokio::time::timeout(ANSWER_LIMIT, ask)
-        .await
+    let answer = tokio::time::timeout(ANSWER_LIMIT, ask).await;
+    answer
         .unwrap_or_else(|_| Err(format!("no answer in {} s", ANSWER_LIMIT.as_secs())))
+        .map_err(|cause| cause + &detour)
 }
 
 /// Asks the etcd member at `address`, on this host, about its peers.

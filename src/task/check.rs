@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Job;
 use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Api, Look};
-use crate::drain::reason_not_to_drain;
+use crate::drain::{Turn, reason_not_to_drain};
 use crate::failure::{Code, Outcome};
 use crate::health::{Leniency, Monitor, Record, Snapshot, Streak, Tolerance};
 use crate::node::quorum::{Quorum, Servers};
@@ -31,6 +31,24 @@ impl Check<'_> {
     pub fn admit(&self, nodes: &[Rc<Node>], ledger: &Ledger) -> Outcome<()> {
         self.going.iter().try_for_each(|name| find_among(nodes, name).map(drop))?;
         self.job.admission(nodes, self.servers, self.api.now().into()).admit(ledger, self.going)
+    }
+
+    pub fn turn(&self) -> Turn<'_> {
+        Turn { going: self.going, back: &[] }
+    }
+
+    /// `drain: auto` would otherwise restart the whole batch undrained, whatever the budgets say.
+    pub fn leaves_room(&self, cluster: &Snapshot) -> Outcome<()> {
+        let has_pods = |node: &&Node| !moving_pods(self.job, cluster, node).is_empty();
+        let stranded = stranded_by_batch(self.job, cluster, self.turn()).find(has_pods);
+        match stranded.filter(|_| self.job.options.roll.drain.is_none()) {
+            None => Ok(()),
+            Some(node) => Err(Code::Unsafe.because(format!(
+                "{} may not go together: no node outside the batch can take the pods of {}. Use a smaller batch, or accept the outage with drain: false.",
+                text::few(self.going, 5),
+                node.name
+            ))),
+        }
     }
 
     /// None for an agent, and when the check is skipped.
@@ -58,7 +76,10 @@ impl Check<'_> {
             let mut records = self.records(&cluster);
             let mut verdict =
                 monitor.judge(&cluster, &options.health.filter, &self.leniency(&cluster, &ledger, &records));
-            let claim = ledger.claims.get(&self.target.name);
+            if options.skip.health {
+                verdict.unhealthy.clear();
+            }
+            let (claim, now) = (ledger.claims.get(&self.target.name), self.api.now().into());
             // A node that is already out is itself the likeliest reason for a closed gate.
             if claim.is_none_or(|claim| claim.phase < Phase::Prepared) {
                 verdict.unhealthy.extend(monitor.closed_gates());
@@ -66,9 +87,10 @@ impl Check<'_> {
             // The batch was checked as a whole, and the drains of its other nodes have begun since.
             let checked = claim.is_some_and(|claim| {
                 claim.phase == Phase::Reserved
-                    && claim.standing(&options.roll.run, self.api.now().into()) == Standing::Own
+                    && now <= claim.expires
+                    && claim.standing(&options.roll.run, now) == Standing::Own
             });
-            if checked || options.skip.health {
+            if checked {
                 verdict.unhealthy.clear();
             }
             let troubles: BTreeMap<_, _> =
@@ -99,7 +121,7 @@ impl Check<'_> {
     fn records(&self, cluster: &Snapshot) -> BTreeMap<String, Record> {
         let options = &self.job.options;
         let record = |node: &Rc<Node>| {
-            let drains = reason_to_only_cordon(self.job, cluster, node, self.going).is_none();
+            let drains = reason_to_only_cordon(self.job, cluster, node, self.turn()).is_none();
             let leaves = |pod: &Pod| drains && options.drain.moves(pod);
             (node.name.clone(), Record::take(cluster, &node.name, leaves, &options.health.filter))
         };
@@ -130,14 +152,23 @@ impl Check<'_> {
 }
 
 /// None if the roll drains the node.
-pub fn reason_to_only_cordon(job: &Job, cluster: &Snapshot, node: &Node, going: &[String]) -> Option<&'static str> {
+pub fn reason_to_only_cordon(job: &Job, cluster: &Snapshot, node: &Node, turn: Turn<'_>) -> Option<&'static str> {
     match job.options.roll.drain {
         Some(true) => None,
         Some(false) => Some("drain is false"),
-        None => {
-            let moving: Vec<&Pod> =
-                cluster.pods_on(&node.name).map(|pod| &**pod).filter(|pod| job.options.drain.moves(pod)).collect();
-            reason_not_to_drain(node, &moving, &cluster.nodes, going)
-        }
+        None => reason_not_to_drain(node, &moving_pods(job, cluster, node), &cluster.nodes, turn),
     }
+}
+
+/// The nodes of a batch whose pods would have somewhere to go, if only they went alone.
+pub fn stranded_by_batch<'a>(job: &'a Job, cluster: &'a Snapshot, turn: Turn<'a>) -> impl Iterator<Item = &'a Node> {
+    turn.going.iter().filter_map(|name| cluster.node(name)).map(|node| &**node).filter(move |node| {
+        let moving = moving_pods(job, cluster, node);
+        let drains = |turn| reason_not_to_drain(node, &moving, &cluster.nodes, turn).is_none();
+        !drains(turn) && drains(Turn { going: &[], ..turn })
+    })
+}
+
+fn moving_pods<'a>(job: &Job, cluster: &'a Snapshot, node: &'a Node) -> Vec<&'a Pod> {
+    cluster.pods_on(&node.name).map(|pod| &**pod).filter(|pod| job.options.drain.moves(pod)).collect()
 }

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Job;
-use super::check::reason_to_only_cordon;
+use super::check::{reason_to_only_cordon, stranded_by_batch};
 use crate::cluster::Api;
 use crate::cluster::model::{Node, Pod, Stamp};
-use crate::drain::{Fate, Rules, Surge, Survey, assess_surge};
+use crate::drain::{Fate, Rules, Surge, Survey, Turn, assess_surge};
 use crate::failure::{Code, Outcome};
 use crate::health::{Monitor, OwnerKey, Snapshot};
 use crate::node::{Admission, Ledger, Standing, find_among};
@@ -45,7 +45,7 @@ pub async fn planned(job: &Job) -> Outcome<String> {
     let (ledger, now) = (job.store(api).read().await?, api.now().into());
     let admission = job.admission(&cluster.nodes, &options.roll.servers, now);
     let mut plan = in_order(job, &cluster, &ledger, &admission)?;
-    let batches = batches(&plan, &admission, &ledger);
+    let batches = batches(job, &cluster, &plan, &admission, &ledger);
     warn_of_earlier_rolls(job, &plan, &ledger, &admission);
     if let Some(Err(refusal)) = batches.first().map(|first| admission.admit(&ledger, first)) {
         job.call.warn(format!("The roll's first step would be refused now. {}", refusal.message));
@@ -54,12 +54,13 @@ pub async fn planned(job: &Job) -> Outcome<String> {
     let mut by_node = BTreeMap::<&str, Vec<Rc<Pod>>>::new();
     cluster.pods.iter().for_each(|pod| by_node.entry(&pod.node).or_default().push(pod.clone()));
     let serving = cluster.count_by_owner(cluster.pods.iter().filter(|pod| pod.is_serving()));
+    let mut back = Vec::new();
     for batch in &batches {
         for entry in plan.iter_mut().filter(|entry| batch.contains(&entry.name)) {
             let node = find_among(&cluster.nodes, &entry.name)?;
             let proved =
                 ledger.claims.get(&entry.name).is_some_and(|claim| options.roll.scope.accepts_proof(claim, now));
-            match reason_to_only_cordon(job, &cluster, node, batch) {
+            match reason_to_only_cordon(job, &cluster, node, Turn { going: batch, back: &back }) {
                 _ if proved => {}
                 Some(reason) if options.roll.drain.is_none() => {
                     entry.warnings.insert(format!("{} will not be drained: {reason}.", entry.name));
@@ -71,6 +72,7 @@ pub async fn planned(job: &Job) -> Outcome<String> {
                 }
             }
         }
+        back.extend(batch.iter().filter(|name| ledger.claims.contains_key(*name)).cloned());
     }
     publish(job, &plan, &batches, &ledger, now)
 }
@@ -106,17 +108,33 @@ fn in_order(job: &Job, cluster: &Snapshot, ledger: &Ledger, admission: &Admissio
     Ok(plan)
 }
 
-fn batches(plan: &[Entry], admission: &Admission<'_>, ledger: &Ledger) -> Vec<Vec<String>> {
+/// Each is as large as the limit allows, and small enough that its pods have a node to go to.
+fn batches(
+    job: &Job,
+    cluster: &Snapshot,
+    plan: &[Entry],
+    admission: &Admission<'_>,
+    ledger: &Ledger,
+) -> Vec<Vec<String>> {
     let resumed: Vec<_> =
         plan.iter().filter(|entry| entry.action == Action::Resume).map(|entry| entry.name.clone()).collect();
     let room =
         admission.limit.of(admission.nodes.len()).saturating_sub(admission.others_out(ledger, &resumed).len()).max(1);
     let rolled: Vec<_> = plan.iter().filter(|entry| entry.action != Action::Skip).collect();
-    let alike = rolled.chunk_by(|a, b| !a.server && !b.server && a.action == b.action);
-    alike
-        .flat_map(|group| group.chunks(room))
-        .map(|batch| batch.iter().map(|entry| entry.name.clone()).collect())
-        .collect()
+    let mut batches = Vec::new();
+    for group in rolled.chunk_by(|a, b| !a.server && !b.server && a.action == b.action) {
+        let back: &[String] = if group[0].action == Action::Resume { &[] } else { &resumed };
+        let fits = |going: &[String]| {
+            job.options.roll.drain == Some(false)
+                || stranded_by_batch(job, cluster, Turn { going, back }).next().is_none()
+        };
+        let mut waiting: Vec<_> = group.iter().map(|entry| entry.name.clone()).collect();
+        while !waiting.is_empty() {
+            let size = (2..=room.min(waiting.len())).rev().find(|size| fits(&waiting[..*size])).unwrap_or(1);
+            batches.push(waiting.drain(..size).collect());
+        }
+    }
+    batches
 }
 
 fn warn_of_earlier_rolls(job: &Job, plan: &[Entry], ledger: &Ledger, admission: &Admission<'_>) {
@@ -157,9 +175,14 @@ async fn rehearse(
                 entry.blockers.extend(blockers);
                 continue;
             }
+            Fate::Finish if !pod.runs_to_an_end => {
+                let id = pod.id();
+                entry.warnings.insert(format!("The drain will wait for {id} to finish, but it restarts for ever."));
+                continue;
+            }
             Fate::Finish | Fate::Stay(_) => continue,
         };
-        match if rules.options.surge { assess_surge(api, pod, pods).await? } else { Surge::NoUse } {
+        match if rules.options.surge { assess_surge(api, pod, pods, &cluster.nodes).await? } else { Surge::NoUse } {
             Surge::Safe(_) | Surge::UnderWay => continue,
             Surge::Unsafe(reason) => {
                 entry.warnings.insert(format!("{} will be evicted instead of surged: {reason}.", pod.id()));

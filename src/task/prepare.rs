@@ -56,7 +56,8 @@ pub async fn prepare(job: &Job, api: &Api, node: &Node, servers: &[String]) -> O
     let mut quorum = check.quorum(&monitor.nodes()).await?;
     let mut checked = Instant::now();
 
-    let only_cordon = reason_to_only_cordon(job, &monitor.snapshot(), node, &going);
+    check.leaves_room(&monitor.snapshot())?;
+    let only_cordon = reason_to_only_cordon(job, &monitor.snapshot(), node, check.turn());
     let mut drain = match only_cordon {
         None => Some(Drain::examine(call, api, &job.options.drain, name).await?),
         Some(_) => None,

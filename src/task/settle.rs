@@ -124,10 +124,10 @@ impl<'a> Settle<'a> {
     /// Waits for the cluster, and returns the other nodes that were excused for being out.
     pub async fn cluster(&mut self) -> Outcome<Vec<String>> {
         let (job, api, name) = (self.job, self.api, self.name);
-        if job.options.skip.health {
+        let health = &job.options.health;
+        if job.options.skip.health && health.gates.is_empty() {
             return Ok(Vec::new());
         }
-        let health = &job.options.health;
         let (mut streak, mut sizes, began) = (Streak::default(), OwnerSizes::default(), Instant::now());
         api.wait_for(async || {
             let (cluster, (others, record)) = (self.monitor.snapshot(), self.claims()?);
@@ -158,6 +158,9 @@ impl<'a> Settle<'a> {
             let mut verdict = self.monitor.judge(&cluster, &health.filter, &leniency);
             let lagging = OwnerSizes::lagging(&regains, &verdict.unhealthy);
             verdict.unhealthy.extend(record.missing_residents(&cluster, name, &health.filter));
+            if job.options.skip.health {
+                (verdict.unhealthy, verdict.excused_a_cordon) = (Vec::new(), false);
+            }
             // A gate such as "every volume is healthy" cannot open while another node is out.
             if others.claims.is_empty() {
                 verdict.unhealthy.extend(self.monitor.closed_gates());

@@ -181,6 +181,29 @@ def test_helm_install_jobs_are_left_to_finish(site):
     assert [pod["status"]["phase"] for pod in site.call("list", kind="Pod")] == ["Succeeded"]
 
 
+def test_surge_waves_and_the_wait_for_volumes_before_a_reboot(site):
+    site = site(servers=1, agents=1)
+    site.call("workload", name="web", node="agent-1", sim={"start": 1}, budget={"minAvailable": 1})
+    site.call("workload", name="storage", kind="StatefulSet", node="agent-1")
+    site.call("monitor.track", selector="app=web")
+    attached = {"attacher": "example.test", "nodeName": "agent-1", "source": {"persistentVolumeName": "data"}}
+    kind = {"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment"}
+    site.call("apply", objects=[{**kind, "metadata": {"name": "data"}, "spec": attached}])
+    instead = site.write("instead.yml", [{"name": "Instead of the reboot", "fail": {}}])
+
+    settings = {"method": "reboot", "reboot_command": "false", "before_restart_tasks": str(instead)}
+    run = site.roll("--limit=agent-1", surge=True, evict_last=["app=storage"], **settings)
+    run.wait_for(lambda: "1 volume still attached" in run.output)
+    site.call("delete", kind="VolumeAttachment", name="data")
+
+    assert run.failed().outcomes() == {"agent-1": "FAILED in 'Instead of the reboot'"}
+    assert site.call("monitor.report")["lowest_ready"]["app=web"] == 1
+    [surge] = site.call("audit.requests", verb="patch", resource="deployments")
+    [eviction] = site.call("audit.requests", resource="pods/eviction")
+    assert eviction["name"] == "storage-0"
+    assert eviction["at"] > surge["at"] + 1, "the wave waited for the new pod to start"
+
+
 def test_a_gate_holds_the_roll(site):
     site = site(servers=1)
     ceph = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ceph"}, "data": {"health": "warn"}}

@@ -150,4 +150,4 @@ def plan_calls(options_by_node: Mapping[str, Data]) -> list[Data]:
         return distinct
     # Each of those calls leaves out the nodes that are finished by its own id, so none has the whole order.
     timeout = distinct[0]["options"]["timeout"]
-    return [{"options": {"drain": False, "resume_within": 0, "timeout": timeout}, "for": []}, *distinct]
+    return [{"options": {"resume_within": 0, "timeout": timeout}, "for": []}, *distinct]

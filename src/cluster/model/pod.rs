@@ -34,6 +34,8 @@ pub struct Pod {
     /// Set once the pod is terminating: the end of its grace period.
     pub deletion_due: Option<Stamp>,
     pub finalizers: Box<[String]>,
+    /// Its deletion no longer waits for the kubelet, which ends the grace period once the containers have stopped.
+    pub grace_ended: bool,
     pub phase: Phase,
     pub ready: bool,
     pub ready_changed: Option<Stamp>,
@@ -149,6 +151,7 @@ impl From<wire::Pod> for Pod {
             mirror: metadata.annotations.contains_key("kubernetes.io/config.mirror"),
             controller: metadata.owner_references.into_iter().find(|owner| owner.controller),
             deletion_due: metadata.deletion_timestamp,
+            grace_ended: metadata.deletion_grace_period_seconds == Some(0),
             finalizers: metadata.finalizers.into(),
             labels: metadata.labels.into(),
             namespace: metadata.namespace.into(),

@@ -35,6 +35,7 @@ messages! {
         #[prost(string, tag = "3")] pub namespace: String,
         #[prost(string, tag = "5")] pub uid: String,
         #[prost(message, optional, tag = "9")] pub deletion_timestamp: Option<Stamp>,
+        #[prost(int64, optional, tag = "10")] pub deletion_grace_period_seconds: Option<i64>,
         #[prost(btree_map = "string, string", tag = "11")] pub labels: BTreeMap<String, String>,
         #[prost(btree_map = "string, string", tag = "12")] pub annotations: BTreeMap<String, String>,
         #[prost(message, repeated, tag = "13")] pub owner_references: Vec<Owner>,
@@ -148,6 +149,7 @@ messages! {
         #[prost(int32, tag = "1")] pub exit_code: i32,
         #[prost(string, tag = "3")] pub reason: String,
         #[prost(string, tag = "4")] pub message: String,
+        #[prost(message, optional, tag = "5")] pub started_at: Option<Stamp>,
         #[prost(message, optional, tag = "6")] pub finished_at: Option<Stamp>,
     }
 }

@@ -96,10 +96,14 @@ fn a_dead_kubelet_is_named_and_its_pods_can_be_passed_over() {
     let patient = run_into_deadline(&["Terminating"], || cluster.module(drain(json!({"grace_period": 3600}))));
     patient.code(12).says("default/web").says("kubelet");
 
-    cluster.apply(pod("db", json!({})));
+    cluster.apply(pod("db", json!({"metadata": {"finalizers": ["example.test/backup"]}})));
     let hurried = json!({"grace_period": 1, "pod_selector": "app=db"});
     let overdue = run_into_deadline(&["KubeletDown"], || cluster.module(drain(hurried.clone()))).code(12);
-    overdue.says("default/db").says("kubelet of node-a").says("skip_wait_for_delete_timeout");
+    overdue
+        .says("default/db")
+        .says("kubelet of node-a")
+        .says("example.test/backup")
+        .says("skip_wait_for_delete_timeout");
 
     let outcome = cluster.module(drain(hurried)).with(json!({"skip_wait_for_delete_timeout": 1})).run().succeeded();
     assert_eq!(outcome.column("ignored", "reason"), ["DeletionOverdue", "NotSelected"]);

@@ -74,3 +74,13 @@ fn two_budgets_that_cannot_be_read_still_fail_soon() {
     assert_eq!(blockers(&outcome.code(12)), ["web: MultipleBudgets"]);
     assert!(!cluster.is_cordoned(NODE));
 }
+
+#[test]
+fn volumes_that_cannot_be_read_are_known_before_the_cordon() {
+    let cluster = quiet_cluster();
+    cluster.apply(pod("web", json!({})));
+
+    let outcome = cluster.limited(rules_without(&[]), drain(json!({"wait_for_volume_detach": true}))).run();
+
+    outcome.code(10).changed(false).says("volumeattachments");
+}

@@ -89,6 +89,7 @@ fn where_a_surge_is_unsafe_it_says_so_and_evicts() {
         ("recreate", spec(json!({"strategy": {"type": "Recreate"}})), Some("Recreate")),
         ("hasty", spec(json!({"strategy": {"rollingUpdate": {"maxUnavailable": 1}}})), Some("maxUnavailable")),
         ("frugal", spec(json!({"strategy": {"rollingUpdate": {"maxSurge": 0}}})), Some("rollingUpdate")),
+        ("pinned", json!({"pod_spec": {"nodeSelector": {"kubernetes.io/hostname": "agent-1"}}}), Some("no other node")),
         ("paused", json!({}), Some("paused")),
         ("once", mounting("once", &["ReadWriteOnce"]), Some("ReadWriteOnce")),
         ("solo", mounting("solo", &["ReadWriteOncePod"]), Some("ReadWriteOnce")),

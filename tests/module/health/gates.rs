@@ -60,6 +60,9 @@ fn a_condition_must_have_its_status_and_be_current() {
     with("Missing=False").code(14).says("no condition Missing");
     cluster.patch("Volume", "data", json!({"spec": {"size": 2}}));
     with("Ready").code(14);
+    with("Degraded=False").succeeded();
+    cluster.patch("Volume", "data", json!({"status": {"observedGeneration": 2}}));
+    with("Degraded=False").code(14).says("older than its latest change");
 }
 
 #[test]
@@ -101,4 +104,24 @@ fn a_roll_waits_at_the_gate_before_and_after_the_restart() {
 
     restore.finish().succeeded();
     cluster.assert_nothing_left();
+}
+
+#[test]
+fn skipping_health_opens_no_gate() {
+    let cluster = idle_agents(2);
+    define(&cluster, "Volume");
+    let become_ = |robustness| cluster.apply(volume("data", "attached", robustness));
+    let options = merged(robust(json!({})), json!({"skip_checks": ["health"], "wait": false}));
+    cluster.workload(json!({"name": "broken", "kind": "Pod", "sim": {"run": "never-ready"}, "wait": false}));
+    become_("degraded");
+    let refused = cluster.step("prepared", "agent-1", options.clone()).run().code(14);
+    assert_eq!(refused.column("unhealthy", "name"), ["data"]);
+    become_("healthy");
+    cluster.prepare("agent-1", options.clone());
+
+    become_("degraded");
+    let mut restore = cluster.restart_and_restore("agent-1", options).spawn();
+    restore.wait_for_progress("Volume default/data");
+    become_("healthy");
+    restore.finish().succeeded();
 }

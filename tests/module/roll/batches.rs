@@ -127,3 +127,32 @@ fn a_batch_that_failed_together_comes_back_one_by_one_under_a_smaller_limit() {
 
     cluster.assert_nothing_left();
 }
+
+#[test]
+fn a_batch_never_leaves_its_pods_without_a_node() {
+    let cluster = Cluster::new(json!({"servers": 1, "agents": 3}));
+    let taint = json!({"key": "CriticalAddonsOnly", "value": "true", "effect": "NoExecute"});
+    cluster.patch("Node", "server-1", json!({"spec": {"taints": [taint]}}));
+    cluster.workload(json!({"name": "web", "node": "agent-2", "budget": {"maxUnavailable": 1}}));
+    let all = ["agent-1", "agent-2", "agent-3"];
+    let plan =
+        |drain: &str| cluster.run(json!({"state": "planned", "nodes": all, "max_unavailable": 3, "drain": drain}));
+
+    plan("auto").succeeded().has("batches", json!([["agent-1", "agent-2"], ["agent-3"]]));
+    plan("false").succeeded().has("batches", json!([all]));
+    cluster.roll("agent-1", together(&all)).run().code(15).changed(false).says("the pods of agent-2");
+    cluster.assert_nothing_written();
+}
+
+#[test]
+fn the_check_of_a_batch_does_not_outlast_its_claims() {
+    let cluster = idle_agents(3);
+    let batch = merged(together(&["agent-1", "agent-2"]), json!({"wait": false}));
+    cluster.roll("agent-1", merged(batch.clone(), json!({"claim_for": 1}))).run().succeeded();
+    broken_pod(&cluster, "broken", "agent-3");
+
+    let rehearse = || cluster.step("prepared", "agent-2", batch.clone()).check_mode().run();
+    wait_until("the reservation to expire", || rehearse().rc() != 0);
+
+    rehearse().code(14).says("default/broken");
+}

@@ -100,3 +100,13 @@ fn a_node_that_was_left_out_comes_first_and_finished_ones_are_skipped() {
     assert_eq!([&claim["node"], &claim["holder"], &claim["failure"]], ["agent-2", "run-1", "power cut"]);
     assert_eq!(claim["live"], false);
 }
+
+#[test]
+fn a_node_that_is_resumed_first_can_take_the_pods_of_the_next() {
+    let cluster = idle_agents(2);
+    cluster.workload(json!({"name": "debug", "kind": "Pod", "node": "agent-2"}));
+    cluster.prepare("agent-1", json!({}));
+
+    plan(&cluster, json!({})).code(12).says("default/debug");
+    plan(&cluster, json!({"let_finish": ["app=debug"]})).succeeded().warns("default/debug to finish");
+}

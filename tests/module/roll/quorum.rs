@@ -166,3 +166,15 @@ fn a_server_is_not_back_until_its_own_api_server_is_ready() {
     set_server(&cluster, "server-1", "up");
     restore.finish().succeeded();
 }
+
+#[test]
+fn a_proxy_that_cannot_reach_a_server_is_named() {
+    let cluster = servers(2);
+    // Not loopback by its name, and still this machine.
+    cluster.write_status("Node", "server-2", json!({"addresses": [{"type": "InternalIP", "address": "0.0.0.0"}]}));
+    let proxy = cluster.call("tunnel.start", json!({"credentials": "only:others"}));
+
+    let outcome = cluster.step("prepared", "server-1", json!({})).env("HTTPS_PROXY", text(&proxy)).run();
+
+    outcome.code(15).says("server-2").says("through the proxy").says("NO_PROXY");
+}

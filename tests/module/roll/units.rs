@@ -98,6 +98,9 @@ fn a_restart_command_is_found_before_the_cordon_and_its_failure_keeps_the_node_o
     let cluster = idle_agents(2);
     let roll = |command| cluster.roll("agent-1", json!({"restart_command": command}));
     roll(json!(["no-such-program"])).run().code(2).says("no-such-program");
+    for command in [json!("IPMI_PASSWORD=hunter2 ipmitool -E"), json!(["IPMI_PASSWORD=hunter2", "ipmitool"])] {
+        roll(command).run().code(2).says("IPMI_PASSWORD").says("environment").never_mentions("hunter2");
+    }
     cluster.assert_nothing_written();
 
     let failing = json!(["sh", "-c", "echo \"no route to $0\" >&2; exit 3", "$HOME; bmc"]);
