@@ -51,7 +51,7 @@ test-molecule: build ## Run molecule's default scenario
 
 test-ansible: build ## Run the tests of the role, the plugin and the collection
 	@scripts/setup rust kubernetes python ansibles
-	pytest tests/ansible $(BLOCKING_IO)
+	pytest --numprocesses=2 tests/ansible $(BLOCKING_IO)
 
 test-cluster: ## Run molecule's scenario on real nodes, as root (ONLY=word picks checks by name)
 	@scripts/setup kubernetes python

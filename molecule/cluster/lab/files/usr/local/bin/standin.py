@@ -49,6 +49,16 @@ def balance(listener: socket.socket) -> None:
         threading.Thread(target=relay, args=(listener.accept()[0],), daemon=True).start()
 
 
+def start_balancer() -> None:
+    listener = socket.create_server(("127.0.0.1", CONFIG["api_port"]))
+    threading.Thread(target=balance, args=(listener,), daemon=True).start()
+
+
+def etcd_listens() -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", 2381)) == 0
+
+
 def api_is_ready() -> bool:
     trust = ssl.create_default_context(cafile=AGENT_DIR / "server-ca.crt")
     try:
@@ -86,10 +96,8 @@ def serve() -> None:
     fault = FAULT.read_text().strip() if FAULT.exists() else None
     if fault == "crash":
         sys.exit("fatal: the lab's fault makes this start crash")
-    if CONFIG["balance_to"]:
-        listener = socket.create_server(("127.0.0.1", CONFIG["api_port"]))
-        threading.Thread(target=balance, args=(listener,), daemon=True).start()
     if not CONFIG["server"]:
+        start_balancer()
         wait_until(api_is_ready)
 
     Path(CONFIG["socket"]).unlink(missing_ok=True)
@@ -98,6 +106,10 @@ def serve() -> None:
     if fault != "no-kubelet":
         with Path("/var/log/kubelet.log").open("a") as log:
             children.append(subprocess.Popen(CONFIG["kubelet"], stderr=log))
+    if CONFIG["server"] and CONFIG["balance_to"]:
+        # An API server without etcd hangs, and a kubelet that reaches it starts no static pod for two minutes.
+        wait_until(etcd_listens)
+        start_balancer()
     wait_until(api_is_ready)
 
     if fault == "hang":
