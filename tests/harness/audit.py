@@ -22,6 +22,7 @@ def summary(event: Json) -> Json:
     target = event.get("objectRef", {})
     return {
         "at": datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp(),
+        "ended": datetime.fromisoformat(event["stageTimestamp"]).timestamp(),
         "agent": event.get("userAgent", ""),
         "user": event["user"].get("username"),
         "as": event.get("impersonatedUser"),

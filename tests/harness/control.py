@@ -81,6 +81,7 @@ async def serve() -> None:
     """Prints the control socket's path, and serves until standard input ends, as it does when the owner dies."""
     # Clients that are killed in mid-request are the point of many tests.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
     loop = asyncio.get_running_loop()
     with tempfile.TemporaryDirectory(prefix="noderoll-") as folder:
         control = Control(Path(folder))

@@ -142,10 +142,11 @@ class ControlPlane:
             "--kube-api-qps=200",
             "--kube-api-burst=200",
         ]
+        audited = self.kubeconfig(self.folder / "scheduler.kubeconfig", "admin")
         scheduler = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": str(kubeconfig), "qps": 200, "burst": 200},
+            "clientConnection": {"kubeconfig": str(audited), "qps": 200, "burst": 200},
             "leaderElection": {"leaderElect": False},
             # A preferred node outweighs spreading, so a test can place pods that are still free to move.
             "profiles": [{"plugins": {"multiPoint": {"enabled": [{"name": "NodeAffinity", "weight": 100}]}}}],

@@ -23,8 +23,9 @@ class Monitor:
         self._nodes = Informer(api, "/api/v1/nodes")
         self._state = Informer(api, "/api/v1/namespaces/kube-system/configmaps", "metadata.name=noderoll")
         self._floors: dict[str, int] = {}
-        # (resource version, "cordoned" or "claimed", the nodes that are so from then on)
-        self._changes: list[tuple[int, str, set[str]]] = []
+        # (resource version, "cordoned" or "claimed", whether each node is so from then on). An entry tells only of its
+        # own object, since a new list repeats objects with their old versions.
+        self._changes: list[tuple[int, str, dict[str, bool]]] = []
         self._claims: list[Json] = []
         pods.listeners.append(self._pod_changed)
         self._nodes.listeners.append(self._node_changed)
@@ -43,7 +44,8 @@ class Monitor:
         now: dict[str, set[str]] = {"cordoned": set(), "claimed": set()}
         most = Counter(cordoned=0, claimed=0, out=0)
         for _, what, nodes in sorted(self._changes, key=lambda change: change[0]):
-            now[what] = nodes
+            others = now[what] - nodes.keys() if what == "cordoned" else set()
+            now[what] = others | {name for name, is_so in nodes.items() if is_so}
             now["out"] = now["cordoned"] | now["claimed"]
             most |= Counter({name: len(members) for name, members in now.items()})
         return {
@@ -61,12 +63,11 @@ class Monitor:
         for selector, floor in self._floors.items():
             self._floors[selector] = min(floor, self._serving(selector))
 
-    def _node_changed(self, node: Json, _gone: bool) -> None:
-        nodes = self._nodes.items.values()
-        cordoned = {each["metadata"]["name"] for each in nodes if each["spec"].get("unschedulable")}
-        self._changes.append((version(node), "cordoned", cordoned))
+    def _node_changed(self, node: Json, gone: bool) -> None:
+        cordoned = not gone and node["spec"].get("unschedulable", False)
+        self._changes.append((version(node), "cordoned", {node["metadata"]["name"]: cordoned}))
 
     def _state_changed(self, config_map: Json, gone: bool) -> None:
         phases = {} if gone else claims_in(config_map)
-        self._changes.append((version(config_map), "claimed", set(phases)))
+        self._changes.append((version(config_map), "claimed", dict.fromkeys(phases, True)))
         self._claims.append({"at": time.time(), "phases": phases})

@@ -7,6 +7,8 @@ use fastrand::Rng;
 use super::Roll;
 use crate::common::*;
 
+pub const DEAD_KUBELETS: &str = "dead kubelets";
+
 #[derive(Clone, Copy, Debug)]
 pub enum Moment {
     /// While the proxy holds back the module's request of this number.
@@ -86,7 +88,7 @@ impl Roll {
                 let mut running = module.with(json!({"timeout": 5})).spawn();
                 wait_until("the call to end", || !running.is_running());
                 self.cluster.on_restart(node, json!({}));
-                ("dead kubelets", running, self.restarts_of(node).len() > before)
+                (DEAD_KUBELETS, running, self.restarts_of(node).len() > before)
             }
         };
         wait_until("the call to end", || !running.is_running());

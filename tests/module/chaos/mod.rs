@@ -14,11 +14,12 @@ use std::time::Instant;
 use fastrand::Rng;
 
 use crate::common::*;
-use faults::{Fault, pick};
+use faults::{DEAD_KUBELETS, Fault, pick};
 
 const SEEDS: &str = "1-6";
 const SEEDS_AT_ONCE: usize = 3;
 const REPLICAS: u64 = 3;
+const NOT_BACK: i64 = 13;
 const REFUSED: i64 = 15;
 
 #[derive(Clone, Copy, Debug)]
@@ -127,6 +128,7 @@ impl Roll {
             return Some(prepared);
         }
         let mut restarted_at = Value::Null;
+        let dead_before = self.struck.get(DEAD_KUBELETS).copied();
         if prepared["restart_needed"] == true {
             let restarted = self.call(node, json!({"state": "restarted", "quorum": prepared["quorum"]}))?;
             if restarted.rc() != 0 {
@@ -134,16 +136,27 @@ impl Roll {
             }
             restarted_at = restarted["restarted_at"].clone();
         }
-        self.call(node, json!({"state": "restored", "restarted_at": restarted_at}))
+        let restore = json!({"state": "restored", "restarted_at": restarted_at});
+        if self.struck.get(DEAD_KUBELETS).copied() == dead_before {
+            return self.call(node, restore);
+        }
+        // The restart itself went well, so this call has to find the kubelet missing.
+        let outcome = self.module(node, restore).with(json!({"timeout": 5})).run();
+        self.story.push(format!("  restored without a kubelet, rc {}: {}", outcome.rc(), outcome.msg()));
+        assert_eq!(outcome.rc(), NOT_BACK, "the kubelet of {node} is dead");
+        Some(outcome)
+    }
+
+    fn module(&self, node: &str, args: Value) -> Module {
+        self.cluster
+            .on_host(node, merged(self.options.clone(), args))
+            .with(json!({"name": node}))
+            .env("KUBECONFIG", text(&self.cluster.info["proxy_kubeconfig"]))
     }
 
     fn call(&mut self, node: &str, args: Value) -> Option<Outcome> {
         let state = args["state"].clone();
-        let module = self
-            .cluster
-            .on_host(node, merged(self.options.clone(), args))
-            .with(json!({"name": node}))
-            .env("KUBECONFIG", text(&self.cluster.info["proxy_kubeconfig"]));
+        let module = self.module(node, args);
         // A call on a finished node ends too soon for a fault to be well spent on it.
         let is_due = !self.done.contains_key(node) && (state == "rolled" || self.rng.u8(..3) > 0);
         let fault = is_due.then(|| self.faults.pop()).flatten();
@@ -157,7 +170,7 @@ impl Roll {
             Some(outcome) => format!("  rc {} after {} s: {}", outcome.rc(), outcome["elapsed"], outcome.msg()),
             None => "  died".to_owned(),
         });
-        let expected: &[i64] = if may_fail { &[0, 10, 12, 13, 14, REFUSED, 16] } else { &[0, REFUSED] };
+        let expected: &[i64] = if may_fail { &[0, 10, 12, NOT_BACK, 14, REFUSED, 16] } else { &[0, REFUSED] };
         assert!(outcome.as_ref().map_or(may_fail, |it| expected.contains(&it.rc())), "the call had no cause to end so");
         outcome
     }
@@ -193,9 +206,25 @@ impl Roll {
                 let repeated = proof.is_some_and(|proof| proof["at"].as_f64() < restart["at"].as_f64());
                 assert!(!repeated, "a proved restart was repeated: {restart}");
                 assert_ne!(restart["cordoned"], false, "restarted without a cordon: {restart}");
-                assert!(!restart["pods"].to_string().contains("/web-"), "restarted without a drain: {restart}");
+                for pod in items(&restart["pods"]).iter().filter_map(|pod| text(pod).strip_prefix("default/web-")) {
+                    self.assert_came_after_the_drain(&format!("web-{pod}"), &restart);
+                }
             }
         }
+    }
+
+    /// After an API outage the scheduler may not know of a cordon yet, and binds a pod to a node that is drained.
+    fn assert_came_after_the_drain(&self, pod: &str, restart: &Value) {
+        let bindings = self.cluster.requests(json!({"agent": "", "resource": "pods/binding", "name": pod}));
+        let bound = bindings.last().and_then(|binding| binding["ended"].as_f64());
+        let on_node = format!("spec.nodeName%3D{}", text(&restart["node"]));
+        let last_look = (self.cluster.requests(json!({"resource": "pods"})).iter())
+            .filter(|look| text(&look["uri"]).contains(&on_node))
+            .filter_map(|look| look["at"].as_f64())
+            .rfind(|at| Some(*at) < restart["at"].as_f64())
+            .expect("the module read the node's pods");
+        assert!(bound > Some(last_look), "restarted without a drain of {pod}, bound at {bound:?}: {restart}");
+        println!("{pod} was bound to a cordoned node, {:.3} s after the drain's last look", bound.unwrap() - last_look);
     }
 }
 
