@@ -174,7 +174,7 @@ DOCUMENTATION:
           description: The value that O(gates[].field) must have, or a list of the values that pass.
           type: raw
         allow_empty:
-          description: Pass when there is no such object at all. Objects that O(gates[].where) passes over do count as found.
+          description: Pass when there is no such object, or O(gates[].where) matches none.
           type: bool
           default: false
 

@@ -210,6 +210,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         elif failed:
             nodes = some([row["node"] for row in failed])
             summary = f"The roll stopped at {nodes}. Run it again to resume."
+            if out := [row["node"] for row in failed if report.left_out(states[row["host"]])]:
+                summary += f" Still cordoned and claimed: {some(out)}."
             if any(states[row["host"]]["restored"].get("rc") == 0 for row in failed):
                 summary += " That will not repeat after_restart_tasks on a node that is back in service."
             if self._of(roll["conductor"], "member")["conditional"]:

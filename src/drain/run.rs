@@ -263,10 +263,11 @@ impl<'a> Drain<'a> {
     fn publish(&self, node: &Node, mut blockers: Vec<Blocker>) {
         let (wave, now) = (self.current_wave(), self.api.now().into());
         blockers.extend(self.leaving.values().map(|leaving| leaving.blocker(node, wave, now)));
-        let telling = blockers.iter().filter(|blocker| {
-            !matches!(blocker.reason, Obstacle::Terminating | Obstacle::EvictionFailed | Obstacle::EarlierWave)
-        });
+        let telling = blockers
+            .iter()
+            .filter(|blocker| !matches!(blocker.reason, Obstacle::EvictionFailed | Obstacle::EarlierWave));
         let why = match telling.min_by_key(|blocker| (blocker.reason, blocker.order())) {
+            Some(blocker) if blocker.reason == Obstacle::Terminating => format!(", {} is stopping", blocker.id()),
             Some(Blocker { budget: Some(budget), .. }) => format!(", budget {} allows {}", budget.id(), budget.room()),
             Some(blocker) => format!(", {} is held ({:?})", blocker.id(), blocker.reason),
             None => String::new(),

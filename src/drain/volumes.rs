@@ -51,12 +51,12 @@ pub async fn wait_for_detach(call: &Call, api: &Api, node: &str) -> Outcome<()> 
                 "Check its CSI driver.",
             ));
         }
-        let left = blockers.len();
+        let (left, names) = (blockers.len(), text::few(blockers.iter().map(Blocker::id).collect::<BTreeSet<_>>(), 3));
         call.report().blockers = blockers;
         if left == 0 {
             return Ok(Look::Done(()));
         }
-        call.waiting(Code::Blocked, format!("draining: {} still attached", text::count(left, "volume")));
+        call.waiting(Code::Blocked, format!("draining: {} still attached ({names})", text::count(left, "volume")));
         Ok(Look::WAIT)
     })
     .await

@@ -1,5 +1,6 @@
 //! The user's own gates: a condition or a field of any resource.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::str::FromStr;
 
@@ -112,10 +113,20 @@ impl Gate {
         {
             return vacant(format!("no object has the field {} that `where` names", field.name()));
         }
-        let judged = selected
+        let judged: Vec<_> = selected
             .iter()
-            .filter(|(_, object)| self.only_where.iter().all(|(field, wanted)| field.is_one_of(object, wanted)));
-        let closed = judged.filter_map(|(meta, object)| {
+            .filter(|(_, object)| self.only_where.iter().all(|(field, wanted)| field.is_one_of(object, wanted)))
+            .collect();
+        if judged.is_empty() && !self.allow_empty {
+            let values =
+                self.only_where.iter().flat_map(|(field, _)| selected.iter().flat_map(|(_, it)| field.values(it)));
+            let seen = text::few(values.map(ToString::to_string).collect::<BTreeSet<_>>(), 5);
+            return vacant(format!(
+                "`where` matches no object (they have {}); set allow_empty if that is fine",
+                text::quote(&seen)
+            ));
+        }
+        let closed = judged.into_iter().filter_map(|(meta, object)| {
             let cause = Cause::new("GateClosed", text::quote(&self.test.objection(meta, object)?));
             Some(Finding::new(&self.kind, &meta.namespace, &meta.name, cause))
         });

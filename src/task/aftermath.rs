@@ -65,11 +65,12 @@ pub async fn handle(job: &Job, failure: &Failure) -> String {
     {
         job.call.warn("The API server was too slow to give the events and causes behind the findings.");
     }
-    if failure.code == Code::Unhealthy && step == Step::Check && job.options.state != State::Healthy {
-        let only_gates = job.call.report().unhealthy.iter().all(|finding| finding.cause.reason.starts_with("Gate"));
-        left.extend((!only_gates).then(|| HEALTH_WAYS_OUT.into()));
+    let only_gates = job.call.report().unhealthy.iter().all(|finding| finding.cause.reason.starts_with("Gate"));
+    let can_narrow = failure.code == Code::Unhealthy && !only_gates;
+    if can_narrow && step == Step::Check && job.options.state != State::Healthy {
+        left.push(HEALTH_WAYS_OUT.into());
     }
-    if failure.code == Code::Unhealthy && step == Step::Settle {
+    if can_narrow && step == Step::Settle {
         left.push(
             "What cannot come back can be left out with health_exclude_namespaces or health_exclude_selector.".into(),
         );

@@ -147,7 +147,7 @@ fn warn_of_earlier_rolls(job: &Job, plan: &[Entry], ledger: &Ledger, admission: 
             text::few(&skipped, 20)
         ));
     }
-    if ledger.has_outdated_roll(scope, admission.now) {
+    if !scope.resume_within.is_zero() && ledger.has_outdated_roll(scope, admission.now) {
         job.call.warn("An unfinished roll is older than resume_within, so this run starts anew and skips no node.");
     }
     for (name, claim) in &ledger.claims {

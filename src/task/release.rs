@@ -115,7 +115,7 @@ pub async fn released(job: &Job) -> Outcome<String> {
         .await;
     }
     Ok(match text::few(&names, 10) {
-        names if !names.is_empty() => format!("Released {names}. Nothing was proved: check that they are well."),
+        names if !names.is_empty() => format!("Released {names}. Nothing was proved, so check the cluster's health."),
         _ if job.call.report().changed => "Cleared the records of earlier rolls.".into(),
         _ => "There was nothing to release.".into(),
     })

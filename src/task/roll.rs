@@ -44,7 +44,12 @@ pub async fn prepared(job: &Job) -> Outcome<String> {
                 job.call.warn(format!("Etcd members without an API server could not be asked. `restarted` asks the etcd on {name} about them; before a reboot, run it in check mode."));
             }
             job.call.set("quorum", quorum);
-            format!("{name} is ready for its restart: {summary}.")
+            let message = format!("{name} is ready for its restart: {summary}.");
+            // `restarted` has no credentials, so this is the last word before the node goes down.
+            if job.call.report().changed {
+                announce(&job.call, api, &node, "ReadyToRestart", &message).await;
+            }
+            message
         }
     };
     job.aftermath.borrow_mut().renewal = None;
@@ -101,7 +106,12 @@ pub async fn rolled(job: &Job) -> Outcome<String> {
     if job.options.skip.api {
         return restart_first(job, &restart, &name).await;
     }
-    let (api, node) = job.find_node(&name).await?;
+    let (api, node) = job.find_node(&name).await.map_err(|mut failure| {
+        if failure.code == Code::NoSuchNode && job.options.name.is_none() {
+            failure.message += " That name was read on this host. Set name, or data_dir if RKE2's data is elsewhere.";
+        }
+        failure
+    })?;
     let host = restart.host_of(&node)?;
     let mut servers = job.options.roll.servers.clone();
     servers.extend(host.filter(|host| host.server).map(|_| name.clone()));

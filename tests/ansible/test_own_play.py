@@ -31,7 +31,7 @@ def test_a_failed_hook_stops_the_roll_although_the_play_ignores_errors(site):
     site.write("upgrade.yml", [{"name": "Upgrade", "fail": {"msg": "the disk is full"}}])
     play = {"hosts": "workers", "ignore_errors": True, "ignore_unreachable": True, "any_errors_fatal": True}
 
-    run = site.play(play | {"roles": [ROLE]}).failed("agent-1: the disk is full")
+    run = site.play(play | {"roles": [ROLE]}).failed("agent-1: the disk is full", "Still cordoned and claimed")
 
     assert run.outcomes() == {"agent-1": "FAILED in 'Upgrade'", "agent-2": "not started"}
     assert site.restarted() == []

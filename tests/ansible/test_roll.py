@@ -79,7 +79,7 @@ def test_a_failure_stops_the_roll_and_the_next_run_resumes(site):
     site = site(servers=1, agents=2)
     site.call("node.on_restart", node="agent-1", unit="fails")
 
-    run = site.roll().failed("The roll stopped at agent-1")
+    run = site.roll().failed("The roll stopped at agent-1", "Still cordoned and claimed")
 
     outcomes = {"server-1": "restarted", "agent-1": "FAILED at restart (code 13)", "agent-2": "not started"}
     assert run.outcomes() == outcomes
@@ -211,6 +211,7 @@ def test_a_gate_holds_the_roll(site):
     gate = {"kind": "ConfigMap", "namespace": "default", "name": "ceph", "field": ".data.health", "equals": "ok"}
     run = site.roll(gates=[gate], wait=False).failed("ceph")
     assert run.outcomes() == {"server-1": "FAILED at check (code 14)"}
+    assert "Still cordoned" not in run.output
     assert site.restarted() == []
 
 

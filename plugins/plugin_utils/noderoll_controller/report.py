@@ -42,6 +42,11 @@ def stop_reason(failed: Sequence[Data]) -> str:
     )
 
 
+def left_out(state: Data) -> bool:
+    """Whether a host failed between its drain and its proof, where no call of the module says how it was left."""
+    return state["prepared"].get("rc") == 0 and not state["prepared"]["already_done"] and "rc" not in state["restored"]
+
+
 def rows(roll: Data, states: Mapping[str, Data], check_mode: bool) -> list[Data]:
     """One for each host, from what it registered: `finished_turn`, `failure` and the results of its calls."""
     finished = {entry["name"] for entry in roll["plan"] if entry["action"] == "skip"}

@@ -109,14 +109,14 @@ fn a_volume_whose_claim_goes_with_its_pod_is_waited_for() {
     attached_volume(&cluster, "scratch", NODE);
     cluster.simulate("scratch", "stop", "never");
     let mut running = cluster.module(until_detached()).spawn();
-    running.wait_for_progress("1 of 1 pod left");
+    running.wait_for_progress("1 of 1 pod left, default/scratch is stopping");
 
     // As for an ephemeral volume, or a StatefulSet that is scaled down meanwhile.
     cluster.patch("PersistentVolumeClaim", "scratch", json!({"metadata": {"finalizers": null}}));
     cluster.delete("PersistentVolumeClaim", "scratch");
     cluster.simulate("scratch", "stop", "0");
 
-    running.wait_for_progress("1 volume still attached");
+    running.wait_for_progress("1 volume still attached (default/scratch)");
     cluster.delete("VolumeAttachment", "scratch");
     running.finish().succeeded();
 }

@@ -76,7 +76,8 @@ fn a_gate_that_sees_nothing_never_passes_unnoticed() {
     judge(&cluster, robust(json!({"name": "other"}))).code(14).says("allow_empty");
     judge(&cluster, robust(json!({"name": "other", "allow_empty": true}))).succeeded();
     judge(&cluster, robust(json!({"where": {".status.stat": "attached"}}))).code(14).says(".status.stat");
-    judge(&cluster, robust(json!({"where": {".status.state": "attached"}}))).succeeded();
+    judge(&cluster, robust(json!({"where": {".status.state": "Detached"}}))).code(14).says("\"detached\"");
+    judge(&cluster, robust(json!({"where": {".status.state": "attached"}, "allow_empty": true}))).succeeded();
 
     let all_but_volumes = json!([{"apiGroups": ["", "apps"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
     cluster.limited(all_but_volumes, healthy(robust(json!({"allow_empty": true})))).run().code(10).says("volumes");
@@ -100,6 +101,12 @@ fn a_roll_waits_at_the_gate_before_and_after_the_restart() {
     restore.wait_for_progress("Volume default/data");
     assert!(!cluster.is_cordoned("agent-1"), "a replica can only be rebuilt on a schedulable node");
     assert_eq!(cluster.claims(), ["agent-1 proved"]);
+    restore.signal(SIGTERM);
+    restore.finish().code(16);
+    let refused = cluster.step("restored", "agent-1", robust(json!({}))).with(json!({"timeout": 5})).run().code(14);
+    assert!(!refused.msg().contains("health_exclude"), "no exclusion opens a gate: {}", refused.msg());
+    let mut restore = cluster.step("restored", "agent-1", robust(json!({}))).spawn();
+    restore.wait_for_progress("Volume default/data");
     become_("healthy");
 
     restore.finish().succeeded();

@@ -136,6 +136,7 @@ fn an_unfinished_roll_makes_no_other_kind_of_run_skip_a_node() {
     assert!(needs_restart(json!({"nodes": BOTH, "resume_within": 0})));
     wait_until("the roll to be too old", || needs_restart(json!({"nodes": BOTH, "resume_within": 1})));
     cluster.run(json!({"state": "planned", "nodes": BOTH, "resume_within": 1})).succeeded().warns("starts anew");
+    cluster.run(json!({"state": "planned", "nodes": BOTH, "resume_within": 0})).succeeded().has("warnings", json!([]));
 
     roll_both(&cluster, json!({"resume_within": 0}));
     assert_eq!(cluster.restarts(), ["agent-1", "agent-1", "agent-2"]);

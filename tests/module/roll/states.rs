@@ -159,6 +159,9 @@ fn a_node_that_does_not_exist_is_code_11_in_every_state() {
         cluster.roll("agent-1", json!({"state": state, "name": "agent-9"})).run().code(11).changed(false);
     }
     cluster.roll("agent-1", json!({"batch": ["agent-9"], "max_unavailable": 2})).run().code(11).says("agent-9");
+    let elsewhere = tempfile::tempdir().unwrap();
+    let unnamed = json!({"state": "rolled", "data_dir": elsewhere.path(), "kubeconfig": cluster.info["kubeconfig"]});
+    cluster.on_host("agent-1", unnamed).run().code(11).says("read on this host");
     cluster.run(json!({"state": "planned", "nodes": ["agent-1", "agent-9"]})).code(11).says("agent-9");
     cluster.assert_nothing_written();
 }

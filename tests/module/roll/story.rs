@@ -26,6 +26,9 @@ fn each_step_leaves_an_event_that_kubectl_describe_shows() {
     let described = kubectl(&cluster, "describe node agent-1");
     assert!(reasons.iter().chain(&["alice"]).all(|word| described.contains(word)), "{described}");
     assert_eq!(story(&cluster, "agent-2"), NO_NODES);
+
+    cluster.prepare("agent-2", json!({}));
+    assert_eq!(story(&cluster, "agent-2"), ["Normal RollStarted", "Normal Drained", "Normal ReadyToRestart"]);
 }
 
 #[test]
