@@ -50,18 +50,16 @@ fn holds(other: &Pod, blocker: &Blocker) -> bool {
 
 fn explain(blocker: &mut Blocker) {
     let Some(first) = blocker.held_by.first() else {
-        let sync_failure = blocker
-            .budget
-            .iter()
-            .flat_map(|budget| &budget.status.conditions)
-            .find(|condition| condition.reason == "SyncFailed");
-        if let Some(failure) = sync_failure {
+        let Some(status) = blocker.budget.as_ref().map(|budget| &budget.status) else { return };
+        if let Some(failure) = status.conditions.iter().find(|condition| condition.reason == "SyncFailed") {
             blocker.detail = format!("{}. Its controller fails: {}", blocker.detail, text::quote(&failure.message));
-        } else if blocker
-            .budget
-            .as_ref()
-            .is_some_and(|budget| budget.status.current_healthy < budget.status.expected_pods)
-        {
+        } else if !status.disrupted_pods.is_empty() {
+            blocker.detail = format!(
+                "{}. It still counts an eviction of {} that was cut short, which Kubernetes forgets after 2 minutes",
+                blocker.detail,
+                text::few(status.disrupted_pods.keys(), 3)
+            );
+        } else if status.current_healthy < status.expected_pods {
             blocker.detail.push_str(". The missing pods do not exist: see their controller's events");
         }
         return;

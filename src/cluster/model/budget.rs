@@ -1,5 +1,7 @@
 //! A PodDisruptionBudget.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -32,6 +34,8 @@ pub struct Status {
     pub current_healthy: u32,
     pub desired_healthy: u32,
     pub expected_pods: u32,
+    /// The pods whose eviction the budget has allowed, and that have not been deleted yet.
+    pub disrupted_pods: BTreeMap<String, Value>,
     pub conditions: Vec<Condition>,
 }
 

@@ -19,6 +19,8 @@ use faults::{DEAD_KUBELETS, Fault, pick};
 const SEEDS: &str = "1-6";
 const SEEDS_AT_ONCE: usize = 3;
 const REPLICAS: u64 = 3;
+/// An eviction that a fault cuts short can keep the budget shut for two minutes.
+const TIMEOUT: u64 = 180;
 const NOT_BACK: i64 = 13;
 const REFUSED: i64 = 15;
 
@@ -59,7 +61,7 @@ impl Roll {
         let roll_id = rng.bool().then_some("config-1");
         Self {
             style: [Style::RestartCommand, Style::OnHost, Style::InSteps][(seed % 3) as usize],
-            options: json!({"nodes": nodes, "max_unavailable": max_unavailable, "roll_id": roll_id, "timeout": 100}),
+            options: json!({"nodes": nodes, "max_unavailable": max_unavailable, "roll_id": roll_id, "timeout": TIMEOUT}),
             faults: faults::draw(seed, &mut rng),
             names_its_runs: rng.bool(),
             struck: BTreeMap::new(),

@@ -17,7 +17,7 @@ pub use outcome::Outcome;
 pub use serde_json::{Value, json};
 
 /// Generous, because tests must pass on a loaded machine. Nothing that works waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(200);
 
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {

@@ -49,6 +49,19 @@ fn one_replica_under_min_available_1_is_explained_with_the_ways_out() {
 }
 
 #[test]
+fn a_budget_that_was_spent_on_an_eviction_that_never_happened_is_explained() {
+    let cluster = Cluster::agents(2);
+    let web =
+        cluster.workload(json!({"name": "web", "replicas": 2, "node": "agent-1", "budget": {"maxUnavailable": 1}}));
+    // The API server writes this before it deletes the pod, and leaves it when the client dies in between.
+    let (name, when) = (text(&web[0]["metadata"]["name"]), &web[0]["metadata"]["creationTimestamp"]);
+    cluster.write_status("PodDisruptionBudget", "web", json!({"disruptedPods": {name: when}, "disruptionsAllowed": 0}));
+    wait_until("the budget to count it", || cluster.get("PodDisruptionBudget", "web")["status"]["currentHealthy"] == 1);
+
+    blocked_by_budget(&cluster).has("evicted", json!([])).says(&format!("an eviction of {name} that was cut short"));
+}
+
+#[test]
 fn the_message_leads_to_the_replacement_that_cannot_be_scheduled() {
     let cluster = Cluster::agents(2);
     let only_there = json!({"nodeSelector": {"kubernetes.io/hostname": "agent-1"}});
