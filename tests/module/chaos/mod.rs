@@ -208,8 +208,12 @@ impl Roll {
                 let repeated = proof.is_some_and(|proof| proof["at"].as_f64() < restart["at"].as_f64());
                 assert!(!repeated, "a proved restart was repeated: {restart}");
                 assert_ne!(restart["cordoned"], false, "restarted without a cordon: {restart}");
-                for pod in items(&restart["pods"]).iter().filter_map(|pod| text(pod).strip_prefix("default/web-")) {
-                    self.assert_came_after_the_drain(&format!("web-{pod}"), &restart);
+                // The pods are unknown if the API server was down just then.
+                let pods = restart["pods"].as_array().into_iter().flatten();
+                for pod in
+                    pods.filter_map(|pod| text(pod).strip_prefix("default/")).filter(|pod| pod.starts_with("web-"))
+                {
+                    self.assert_came_after_the_drain(pod, &restart);
                 }
             }
         }
