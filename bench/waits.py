@@ -1,10 +1,13 @@
 """The health check on big clusters, and what a wait costs."""
 
 import functools
+import http.client
 import re
+import ssl
 import time
 from collections import Counter
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from bench.measure import Bench, Run, Sample, figure, kubectl, module, race, succeeded
 from harness import HarnessError, Json
@@ -20,32 +23,51 @@ def crowded(bench: Bench, pods: int) -> Json:
     return info
 
 
+def download(info: Json) -> Sample:
+    """The server's share: the same pages as the module asks for, with nothing decoded."""
+    trust = ssl.create_default_context(cafile=info["ca_cert"])
+    connection = http.client.HTTPSConnection(urlsplit(info["url"]).netloc, timeout=60, context=trust)
+    headers = {"Authorization": f"Bearer {info['tokens']['admin']}", "Accept": "application/vnd.kubernetes.protobuf"}
+    started, token = time.time(), ""
+    while True:
+        connection.request("GET", f"/api/v1/pods?limit=500&continue={token}", headers=headers)
+        response = connection.getresponse()
+        if response.status != 200:
+            raise HarnessError(f"a list of pods was answered with {response.status}")
+        # The token is JSON in base64, in the list's metadata ahead of the first pod.
+        if not (more := re.search(rb"eyJ[\w-]+", response.read()[:400])):
+            return Sample(time.time() - started, 0, None)
+        token = more[0].decode()
+
+
 @functools.cache
-def read_all(bench: Bench, pods: int) -> tuple[Sample, Sample]:
+def read_all(bench: Bench, pods: int) -> tuple[Sample, Sample, Sample]:
     info = crowded(bench, pods)
     contenders: dict[str, Callable[[], Sample]] = {
         f"noderoll, {pods:,} pods": lambda: succeeded(Run(info, module(info, state="healthy")).finish()),
         f"kubectl get pods -A, {pods:,} pods": lambda: succeeded(Run(info, kubectl("get", "pods", "-A")).finish()),
+        f"a bare download, {pods:,} pods": lambda: download(info),
     }
-    # Neither is timed with a cold cache, be it the server's or kubectl's own.
+    # None is timed with a cold cache, be it the server's or kubectl's own.
     for warm_up in contenders.values():
         warm_up()
-    ours, theirs = race(bench.runs, contenders).values()
-    return ours, theirs
+    ours, theirs, bare = race(bench.runs, contenders).values()
+    return ours, theirs, bare
 
 
 def health(bench: Bench) -> None:
     """state: healthy on 5,000 pods of about 5 KB, and 100 nodes."""
-    ours, theirs = read_all(bench, 5_000)
+    ours, theirs, _ = read_all(bench, 5_000)
     figure("noderoll / kubectl get pods -A", ours.seconds / theirs.seconds, 0.6)
     figure("peak memory", ours.megabytes, 40, "MB")
 
 
 def huge(bench: Bench) -> None:
     """state: healthy on 50,000 pods and 1,000 nodes."""
-    (small, _), (ours, theirs) = read_all(bench, 5_000), read_all(bench, 50_000)
+    (small, _, small_bare), (ours, theirs, bare) = read_all(bench, 5_000), read_all(bench, 50_000)
     figure("noderoll / kubectl get pods -A", ours.seconds / theirs.seconds)
     figure("time for 50,000 pods / time for 5,000", ours.seconds / small.seconds, 10)
+    figure("the same for a bare download", bare.seconds / small_bare.seconds)
     figure("peak memory", ours.megabytes, 100, "MB")
 
 
