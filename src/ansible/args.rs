@@ -12,6 +12,8 @@ use crate::text;
 
 /// The most entries in a list or mapping, unless its option has another limit.
 pub const MOST_ENTRIES: usize = 1000;
+/// For a list or mapping that a template has turned into text. More could take a second to parse.
+const MOST_MIB_AS_TEXT: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Spec {
@@ -80,6 +82,9 @@ impl Spec {
 
     /// `label` is the option as the user knows it: an alias, a variable or a nested name.
     fn read(&self, label: &str, value: Value) -> Outcome<Value> {
+        if self.kind.has_entries() && value.as_str().is_some_and(|text| text.len() > MOST_MIB_AS_TEXT << 20) {
+            return Err(invalid(format!("{label} is given as text, and that is limited to {MOST_MIB_AS_TEXT} MiB.")));
+        }
         let shown = if self.kind.may_be_quoted() {
             format!(", but is {}", text::clip(&value.to_string(), 60))
         } else {

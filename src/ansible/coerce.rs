@@ -59,6 +59,10 @@ impl Kind {
         }
     }
 
+    pub fn has_entries(self) -> bool {
+        matches!(self, Self::List | Self::Words | Self::Mapping | Self::Mappings)
+    }
+
     /// Whether a wrong value may be quoted back. The others could hold a secret.
     pub fn may_be_quoted(self) -> bool {
         matches!(self, Self::Bool | Self::Int | Self::Duration)

@@ -194,6 +194,7 @@ fn a_list_past_its_limit_is_refused_by_name() {
             json!([{"kind": "Pod", "condition": "Ready", "where": {"a": list(1001)}}]),
             "gates[0].where has 1001 entries",
         ),
+        ("nodes", json!(format!("{:?}", vec!["n".repeat(60); 200_000])), "nodes is given as text, and that is limited"),
         ("nodes", list(1_400_000), "500000 values. The longest option is nodes"),
         ("servers", text(1_400_000), "500000 values. The longest option is servers"),
     ];
