@@ -32,7 +32,7 @@ def whole(bench: Bench) -> None:
 
     def take_out(name: str) -> Sample:
         sample = call("prepared", name)
-        bench.cluster.call("crowd.replace", pods=pods_on[name], node=numbered("node", size))
+        bench.cluster.call("crowd.replace", pods=pods_on[name], nodes=[numbered("node", size)])
         bench.cluster.call("crowd.restart", node=name)
         return sample
 

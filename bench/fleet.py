@@ -65,7 +65,8 @@ def _turn(bench: Bench, info: Json, names: list[str], number: int) -> Cost:
     options = {"name": names[number], "nodes": names, "holder": "bench", "grace_period": 0}
     pods = bench.cluster.call("list", kind="Pod", fields=f"spec.nodeName={names[number]}")
     prepared = _call(bench, info, state="prepared", **options)
-    bench.cluster.call("crowd.replace", pods=pods, node=names[number - 1])
+    # The scheduler prefers the least allocated nodes: the one that was drained last, and before that any.
+    bench.cluster.call("crowd.replace", pods=pods, nodes=[names[number - 1]] if number else names[1:])
     bench.cluster.call("crowd.restart", node=names[number])
     return prepared + _call(bench, info, state="restored", **options)
 

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import uuid
 from collections.abc import Callable
+from itertools import cycle
 
 from harness import Json
 from harness.controlplane import ControlPlane
@@ -77,16 +78,16 @@ class Crowd:
             spec = {"holderIdentity": name, "leaseDurationSeconds": 86400, "renewTime": timestamp(0, "microseconds")}
             await self._plane.api.send("POST", LEASES, {"metadata": {"name": name}, "spec": spec})
 
-    async def replace(self, pods: list[Json], node: str) -> None:
-        """Does for evicted `pods` what their controllers, the scheduler and the kubelet of `node` would."""
+    async def replace(self, pods: list[Json], nodes: list[str]) -> None:
+        """Does for evicted `pods` what their controllers and kubelets would. It deals them out to `nodes`."""
 
-        async def start(pod: Json) -> None:
+        async def start(pod: Json, node: str) -> None:
             kept = {field: pod["metadata"][field] for field in ("labels", "ownerReferences")}
             new = {"metadata": kept | {"generateName": "crowd-pod-"}, "spec": pod["spec"] | {"nodeName": node}}
             name = (await self._plane.api.send("POST", PODS, new))["metadata"]["name"]
             await self._plane.api.send("PATCH", f"{PODS}/{name}/status", {"status": pod["status"]})
 
-        await asyncio.gather(*map(start, pods))
+        await asyncio.gather(*map(start, pods, cycle(nodes)))
 
     async def restart(self, node: str) -> None:
         kubelet = Kubelet(node, self._plane.api, self._tasks)

@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness import CONTROL_PLANE_BIN, KUBERNETES_BIN, HarnessError
+from harness import CONTROL_PLANE_BIN, ETCD, KUBERNETES_BIN, HarnessError
 
 # Generous, because tests must pass on a loaded machine. Nothing that works waits this long.
 PATIENCE = 120.0
@@ -49,7 +49,8 @@ class Daemon:
     """A control plane program. The kernel kills it if the harness dies, and a terminal's Ctrl-C does not reach it."""
 
     def __init__(self, program: str, flags: Sequence[str], folder: Path, environment: Mapping[str, str]) -> None:
-        path = (CONTROL_PLANE_BIN if program.startswith("kube-") else KUBERNETES_BIN) / program
+        installed = CONTROL_PLANE_BIN if program.startswith("kube-") else KUBERNETES_BIN
+        path = ETCD if program == "etcd" else installed / program
         if not path.exists():
             raise HarnessError(f"{path} is missing: run scripts/setup")
         self._log = folder / f"{program}.log"
