@@ -6,20 +6,25 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use prost::Message;
+use tokio::time::timeout;
 
 use super::changes::ChangeReader;
 use super::model::pod_wire::PodList;
-use super::model::{Pod, Resource, protobuf_payload};
+use super::model::{Pod, PodTable, Resource, protobuf_payload, uid_as_number};
 use super::request::ONLY_METADATA;
 use super::{Api, Listed, Path, Request};
 
 /// The API server sends a bookmark 2 s before a watch ends, so this is the shortest watch that gets one.
 const SHORTEST_WITH_BOOKMARK: Duration = Duration::from_secs(3);
+/// A cache that lags is waited for about as long as a list would take, which the API server is then spared.
+const WAIT_FOR_EACH_POD: Duration = Duration::from_micros(200);
+/// RKE2's etcd tells a quiet cache its revision every 5 s.
+const LONGEST_WAIT: Duration = Duration::from_secs(7);
 const PAGE_SIZE: u32 = 1000;
 
 pub struct Backlog {
     /// Each pod that has changed up to `version`, by UID. None for one that is gone.
-    changed: HashMap<Box<str>, Option<Rc<Pod>>>,
+    changed: HashMap<u128, Option<Rc<Pod>>>,
     version: u64,
     /// What etcd had, where the watch could not be shown to have caught up with it.
     in_etcd: Option<Revisions>,
@@ -27,70 +32,89 @@ pub struct Backlog {
 
 /// The revision of every pod at `version`, by UID.
 struct Revisions {
-    by_uid: HashMap<Box<str>, u64>,
+    by_uid: HashMap<u128, u64>,
     version: u64,
 }
 
 impl Backlog {
     pub fn has(&self, pod: &Pod) -> bool {
-        self.changed.contains_key(&pod.uid)
+        uid_as_number(&pod.uid).is_some_and(|uid| self.changed.contains_key(&uid))
     }
 
-    /// All pods, given those that it does not have. None if etcd knows of a change that is not among them.
-    pub fn complete(mut self, mut objects: Vec<Rc<Pod>>) -> Option<Listed<Pod>> {
+    /// Applies the changes to the cluster's pods, which are `objects` and those of `table`. It gives the ones that the
+    /// table then lacks. None if etcd knows of a change that is not among them.
+    pub fn apply(mut self, mut objects: Vec<Rc<Pod>>, table: &mut PodTable) -> Option<Listed<Pod>> {
+        self.changed.keys().for_each(|uid| table.forget(*uid));
+        objects.retain(|pod| !self.has(pod));
         objects.extend(self.changed.values().flatten().cloned());
         if let Some(Revisions { mut by_uid, version }) = self.in_etcd {
-            // A deletion leaves no revision behind, so the watch may have ended before it.
-            objects.retain(|pod| by_uid.contains_key(&pod.uid) || pod.revision > version);
-            for pod in &objects {
-                if by_uid.remove(&pod.uid).is_some_and(|revision| revision > pod.revision) {
-                    return None;
+            let mut is_behind = false;
+            let mut exists = |uid, revision| match by_uid.remove(&uid) {
+                Some(in_etcd) => {
+                    is_behind |= in_etcd > revision;
+                    true
                 }
-            }
-            if !by_uid.keys().all(|uid| self.changed.contains_key(uid)) {
+                // A deletion leaves no revision behind, so the watch may have ended before it.
+                None => revision > version,
+            };
+            objects.retain(|pod| uid_as_number(&pod.uid).is_some_and(|uid| exists(uid, pod.revision)));
+            let deleted = table.revisions().into_iter().filter(|(uid, revision)| !exists(*uid, *revision));
+            deleted.for_each(|(uid, _)| table.forget(uid));
+            if is_behind || !by_uid.keys().all(|uid| self.changed.contains_key(uid)) {
                 return None;
             }
             self.version = self.version.max(version);
         }
         Some(Listed { objects, version: self.version.to_string() })
     }
-}
 
-impl Api {
-    /// None if the server no longer has those changes, or does not show that they are all. The caller sets a deadline.
-    pub async fn pods_changed_since(&self, version: u64) -> Option<Backlog> {
-        let no_pod = || Path::pods("kube-system").only("noderoll-no-such-pod");
-        // An etcd that holds only the pods may have been restored from a snapshot.
-        let now = self.version_of(no_pod()).await.filter(|now| *now >= version)?;
-        // From Kubernetes 1.31 on, that read brings the cache which serves watches up to date. Elsewhere a cache that
-        // has stalled looks like one with no news, so etcd is asked which pods have changed.
-        let (latest, in_etcd) = if self.version_of(no_pod().with("resourceVersion", "0")).await? >= now {
-            (now, None)
-        } else {
-            let revisions = self.revisions_of_pods().await?;
-            (*revisions.by_uid.values().max()?, Some(revisions))
-        };
-
-        let mut backlog = Backlog { changed: HashMap::new(), version, in_etcd };
-        while backlog.version < latest {
-            let from = backlog.version;
+    /// It may be interrupted, and called again.
+    async fn read_up_to(&mut self, api: &Api, version: u64) -> Option<()> {
+        while self.version < version {
+            let (from, mut is_spent) = (self.version, false);
             let request = Request::watch(Path::pods(""), &from.to_string(), SHORTEST_WITH_BOOKMARK);
-            let response = self.open(&request.accepting(Pod::ACCEPT), 0).await.ok()?;
+            let response = api.open(&request.accepting(Pod::ACCEPT), 0).await.ok()?;
             let (mut reader, mut body) = (ChangeReader::new(response.headers()), response.into_body());
-            while backlog.version < latest
-                && let Some(frame) = tokio::time::timeout(SHORTEST_WITH_BOOKMARK, body.frame()).await.ok()?
+            while self.version < version
+                && !is_spent
+                && let Some(frame) = timeout(SHORTEST_WITH_BOOKMARK, body.frame()).await.ok()?
             {
                 for change in reader.read::<Pod>(frame.ok()?.data_ref().map_or(&[], |data| data)) {
                     let change = change?;
-                    backlog.version = change.version.parse().ok()?;
-                    backlog.changed.extend(change.object.map(|pod| (pod.uid.clone(), change.exists.then_some(pod))));
+                    self.version = change.version.parse().ok()?;
+                    match change.object {
+                        Some(pod) => drop(self.changed.insert(uid_as_number(&pod.uid)?, change.exists.then_some(pod))),
+                        // It gets no second bookmark.
+                        None => is_spent = true,
+                    }
                 }
             }
-            if backlog.version == from {
+            if self.version == from && !is_spent {
                 return None;
             }
         }
-        Some(backlog)
+        Some(())
+    }
+}
+
+impl Api {
+    /// None if the server no longer has those changes, or does not show that they are all. The cluster has about
+    /// `pods` pods. The caller sets a deadline.
+    pub async fn pods_changed_since(&self, version: u64, pods: u32) -> Option<Backlog> {
+        let no_pod = || Path::pods("kube-system").only("noderoll-no-such-pod");
+        // An etcd that holds only the pods may have been restored from a snapshot.
+        let now = self.version_of(no_pod()).await.filter(|now| *now >= version)?;
+        // From Kubernetes 1.31 on, that read brings the cache which serves watches up to date.
+        let is_cached = self.version_of(no_pod().with("resourceVersion", "0")).await? >= now;
+        let patience = if is_cached { LONGEST_WAIT } else { (WAIT_FOR_EACH_POD * pods).min(LONGEST_WAIT) };
+        let mut backlog = Backlog { changed: HashMap::new(), version, in_etcd: None };
+        if let Ok(read) = timeout(patience, backlog.read_up_to(self, now)).await {
+            return read.map(|()| backlog);
+        }
+        // A cache that has stalled looks like one with no news, so etcd is asked which pods have changed.
+        let revisions = self.revisions_of_pods().await?;
+        timeout(LONGEST_WAIT, backlog.read_up_to(self, *revisions.by_uid.values().max()?)).await.ok()??;
+        Some(Backlog { in_etcd: Some(revisions), ..backlog })
     }
 
     async fn version_of(&self, pods: Path) -> Option<u64> {
@@ -104,7 +128,7 @@ impl Api {
             let request = Request::list(Path::pods(""), PAGE_SIZE, &token).accepting(ONLY_METADATA);
             let page = PodList::decode(protobuf_payload(&self.send_once(&request, 0).await.ok()?)?).ok()?;
             for pod in page.items {
-                by_uid.insert(pod.metadata.uid.into(), pod.metadata.resource_version.parse().ok()?);
+                by_uid.insert(uid_as_number(&pod.metadata.uid)?, pod.metadata.resource_version.parse().ok()?);
             }
             token = page.metadata.next;
             if token.is_empty() {
@@ -120,25 +144,34 @@ mod tests {
 
     use super::*;
 
-    fn pod((uid, revision): (&str, u64)) -> Rc<Pod> {
+    fn pod((uid, revision): (u128, u64)) -> Rc<Pod> {
+        let uid = format!("00000000-0000-0000-0000-{uid:012x}");
         serde_json::from_value(json!({"metadata": {"uid": uid, "resourceVersion": revision.to_string()}})).unwrap()
     }
 
     #[test]
     fn the_pods_must_agree_with_what_etcd_had() {
+        let (a, b, deleted, later) = (1, 2, 3, 4);
         // The pods that were saved, those that the watch gave (0 for gone), and the outcome. etcd had a and b at 9.
         for (saved, watched, expected) in [
-            (vec![("a", 1)], vec![("b", 5)], Some(vec!["a", "b"])),
-            (vec![("a", 1), ("deleted", 2)], vec![("b", 5)], Some(vec!["a", "b"])),
-            (vec![("a", 1)], vec![("b", 0), ("later", 10)], Some(vec!["a", "later"])),
-            (vec![("a", 1), ("b", 4)], vec![], None),
-            (vec![("a", 1)], vec![], None),
+            (vec![(a, 1)], vec![(b, 5)], Some(vec![a, b])),
+            (vec![(a, 1), (b, 4)], vec![(b, 5)], Some(vec![a, b])),
+            (vec![(a, 1), (deleted, 2)], vec![(b, 5)], Some(vec![a, b])),
+            (vec![(a, 1)], vec![(b, 0), (later, 10)], Some(vec![a, later])),
+            (vec![(a, 1), (b, 4)], vec![], None),
+            (vec![(a, 1)], vec![], None),
         ] {
-            let changed = watched.iter().map(|it| (it.0.into(), (it.1 > 0).then(|| pod(*it)))).collect();
-            let in_etcd = Some(Revisions { by_uid: [("a".into(), 1), ("b".into(), 5)].into(), version: 9 });
-            let listed = Backlog { changed, version: 5, in_etcd }.complete(saved.iter().copied().map(pod).collect());
-            let uids = listed.as_ref().map(|listed| listed.objects.iter().map(|pod| &*pod.uid).collect());
-            assert_eq!(uids, expected, "{saved:?} {watched:?}");
+            let pods: Vec<_> = saved.iter().copied().map(pod).collect();
+            for (in_head, in_base) in [(&pods[..], &[][..]), (&[], &pods)] {
+                let changed = watched.iter().map(|it| (it.0, (it.1 > 0).then(|| pod(*it)))).collect();
+                let in_etcd = Some(Revisions { by_uid: [(a, 1), (b, 5)].into(), version: 9 });
+                let mut table = PodTable::new(PodTable::default().columns_with(in_base).unwrap()).unwrap();
+                let listed = Backlog { changed, version: 5, in_etcd }.apply(in_head.into(), &mut table);
+                let uids = listed.map(|listed| {
+                    table.all().into_iter().chain(&listed.objects).map(|pod| uid_as_number(&pod.uid).unwrap()).collect()
+                });
+                assert_eq!(uids, expected, "{saved:?} {watched:?}");
+            }
         }
     }
 }

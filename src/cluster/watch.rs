@@ -38,7 +38,7 @@ pub struct Listed<T> {
     pub version: String,
 }
 
-/// A cheaper way to get a watch's first list. It may come to nothing.
+/// A cheaper way to get a watch's first list. It may come to nothing. Listeners are not told of it.
 pub type Shortcut<T> = Option<LocalBoxFuture<'static, Option<Listed<T>>>>;
 
 struct Store<T> {
@@ -47,7 +47,7 @@ struct Store<T> {
     version: String,
     /// Every version since the last `take_history`. None while nothing is recorded.
     history: Option<Vec<Rc<T>>>,
-    listener: Option<Box<dyn Listener<T>>>,
+    listeners: Vec<Box<dyn Listener<T>>>,
 }
 
 /// Is told of each change as it arrives, whatever the call is waiting for. It is dropped with its watch.
@@ -77,7 +77,7 @@ impl<T: Resource> Watch<T> {
     }
 
     fn spawn(api: &Api, path: Path, role: Role, shortcut: Shortcut<T>) -> Self {
-        let store = Store { by_uid: HashMap::new(), version: String::new(), history: None, listener: None };
+        let store = Store { by_uid: HashMap::new(), version: String::new(), history: None, listeners: Vec::new() };
         let store = Rc::new(RefCell::new(store));
         let state = Rc::new(WatchState { role, ..WatchState::default() });
         api.watches().add(&state);
@@ -95,9 +95,9 @@ impl<T: Resource> Watch<T> {
         self.store.borrow().by_uid.values().cloned().collect()
     }
 
-    /// None unless it is live.
-    pub fn listed(&self) -> Option<Listed<T>> {
-        self.is_live().then(|| Listed { objects: self.all(), version: self.store.borrow().version.clone() })
+    /// The resource version of its objects. None unless it is live.
+    pub fn version(&self) -> Option<String> {
+        self.is_live().then(|| self.store.borrow().version.clone())
     }
 
     /// For a watch on one name.
@@ -116,7 +116,7 @@ impl<T: Resource> Watch<T> {
     }
 
     pub fn tell(&self, listener: impl Listener<T> + 'static) {
-        self.store.borrow_mut().listener = Some(Box::new(listener));
+        self.store.borrow_mut().listeners.push(Box::new(listener));
     }
 
     /// Whether it has listed its objects and still runs. If not, an empty watch says nothing about the cluster.
@@ -132,7 +132,7 @@ impl<T: Resource> Watch<T> {
 impl<T> Drop for Watch<T> {
     fn drop(&mut self) {
         self.task.abort();
-        self.store.borrow_mut().listener = None;
+        self.store.borrow_mut().listeners.clear();
     }
 }
 
@@ -194,12 +194,14 @@ impl<T: Resource> WatchTask<T> {
     }
 
     async fn list(&self) -> Result<(), ApiError> {
-        self.api.list_as::<T>(&self.path, self.need()).await.map(|listed| self.replace_all(listed))
+        let listed = self.api.list_as::<T>(&self.path, self.need()).await?;
+        self.store.borrow().listeners.iter().for_each(|listener| listener.listed(&listed.objects));
+        self.replace_all(listed);
+        Ok(())
     }
 
     fn replace_all(&self, Listed { objects, version }: Listed<T>) {
         let mut store = self.store.borrow_mut();
-        store.listener.iter().for_each(|listener| listener.listed(&objects));
         store.by_uid = objects.into_iter().map(|object| (object.uid().into(), object)).collect();
         store.version = version;
         self.mark_caught_up();
@@ -256,7 +258,7 @@ impl<T: Resource> WatchTask<T> {
         let mut store = self.store.borrow_mut();
         store.version = version;
         let Some(object) = object else { return };
-        store.listener.iter().for_each(|listener| listener.changed(&object, exists));
+        store.listeners.iter().for_each(|listener| listener.changed(&object, exists));
         if exists && object.is_needed() {
             store.history.iter_mut().for_each(|history| history.push(object.clone()));
             store.by_uid.insert(object.uid().into(), object);

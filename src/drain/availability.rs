@@ -48,7 +48,7 @@ impl<'a> Availability<'a> {
             None => self.cluster.insert(ClusterWatch::for_drain(self.api).await?),
         };
         let mut cluster = watch.snapshot();
-        cluster.pods = cluster.pods.iter().filter(|pod| *pod.node != *self.node).chain(pods_here).cloned().collect();
+        cluster.pods = cluster.pods.with_pods_on(self.node, pods_here);
         Ok(cluster)
     }
 
@@ -116,7 +116,7 @@ impl<'a> Availability<'a> {
 
     fn choose_way(&self, leaving: &mut Leaving, cluster: &Snapshot, webhooks: &[Webhook], now: Instant) {
         let pod = leaving.pod.clone();
-        let is_locked = webhooks.iter().any(|webhook| webhook.is_locked_by(&pod, cluster.pods.iter()));
+        let is_locked = webhooks.iter().any(|webhook| webhook.is_locked_in(cluster, &pod));
         if is_locked && leaving.way == Way::Evict && leaving.tries == 0 && !leaving.surge_tried {
             leaving.way = Way::Surge;
         }
@@ -124,7 +124,7 @@ impl<'a> Availability<'a> {
             return;
         }
         let mut siblings =
-            cluster.pods.iter().filter(|it| it.namespace == pod.namespace && it.deployment() == pod.deployment());
+            cluster.pods.in_namespace(&pod.namespace).into_iter().filter(|it| it.deployment() == pod.deployment());
         let refusal = siblings.find_map(|it| it.unschedulable()).filter(|_| pod.is_live());
         leaving.unschedulable_since = refusal.and(leaving.unschedulable_since.or(Some(now)));
         if let Some(refusal) = refusal.filter(|_| leaving.unschedulable_since.is_some_and(|since| now >= since + STUCK))

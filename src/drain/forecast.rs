@@ -62,7 +62,7 @@ pub struct Model<'a> {
 impl<'a> Model<'a> {
     pub fn new(cluster: &'a Snapshot, options: &'a DrainOptions, placement: Placement) -> Self {
         let mut replicas = BTreeMap::<_, Vec<_>>::new();
-        let live = cluster.pods.iter().filter(|pod| pod.is_replica() && pod.is_live());
+        let live = cluster.pods.all().into_iter().filter(|pod| pod.is_replica() && pod.is_live());
         live.for_each(|pod| replicas.entry(cluster.owner_of(pod)).or_default().push(pod));
         let (batch, moved, stranded) = Default::default();
         Self { placement, cluster, options, replicas, batch, moved, stranded }

@@ -101,11 +101,12 @@ fn pods_by_owner<'a>(
     sizes: &mut Sizes,
 ) -> BTreeMap<OwnerKey, Vec<&'a Pod>> {
     let is_client = |pod: &Pod| it.options.moves(pod) && it.webhooks.iter().any(|webhook| webhook.covers(pod));
-    let elsewhere = it.cluster.pods.iter().filter(|pod| going_nodes.contains(&*pod.node) && is_client(pod));
+    let with_clients = going_nodes.iter().filter(|_| !it.webhooks.is_empty());
+    let elsewhere = with_clients.flat_map(|node| it.cluster.pods_on(node)).filter(|pod| is_client(pod));
     for pod in it.leaving.values().map(|leaving| &leaving.pod).chain(elsewhere).filter(|pod| !pod.is_finished()) {
         sizes.entry(it.cluster.owner_of(pod)).or_insert_with(|| (pod.clone(), 0));
     }
-    let mut by_owner = it.cluster.group_by_owner(&it.cluster.pods, sizes.keys());
+    let mut by_owner = it.cluster.group_by_owner(it.cluster.pods.related_to(sizes.keys()));
     for (owner, (_, most)) in sizes.iter_mut() {
         let pods = by_owner.entry(owner.clone()).or_default();
         pods.retain(|pod| !pod.is_finished());
@@ -175,15 +176,15 @@ impl Judge<'_> {
     /// A budget that other workloads' pods cannot fill does this job, and says more when it blocks.
     fn is_kept_by_budget(&self, leaving: &Leaving, owner: &OwnerKey) -> bool {
         leaving.budgets.iter().any(|budget| {
-            let covered = self.it.cluster.pods.iter().filter(|pod| pod.is_serving() && budget.covers(pod));
+            let neighbours = self.it.cluster.pods.in_namespace(&budget.metadata.namespace);
+            let covered = neighbours.into_iter().filter(|pod| pod.is_serving() && budget.covers(pod));
             covered.filter(|pod| self.it.cluster.owner_of(pod) != *owner).count()
                 < budget.status.desired_healthy as usize
         })
     }
 
     fn other_backends(&self, pod: &Pod, webhook: &Webhook) -> impl Iterator<Item = &Rc<Pod>> {
-        let pods = self.it.cluster.pods.iter();
-        pods.filter(move |other| webhook.is_served_by(other) && other.uid != pod.uid && !other.is_finished())
+        webhook.backends(self.it.cluster).filter(move |other| other.uid != pod.uid && !other.is_finished())
     }
 
     /// A client's replacement must not be created while its webhook has no ready backend.

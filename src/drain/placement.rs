@@ -23,7 +23,8 @@ pub async fn read_placement<'a>(
     }
     // The anti-affinity of a pod that stays keeps others away too.
     let affinity = moving.iter().flat_map(|pod| &pod.scheduling.affinity);
-    let mut terms = affinity.chain(cluster.pods.iter().flat_map(|pod| &pod.scheduling.anti_affinity));
+    let pods: Vec<_> = cluster.pods.all().into_iter().cloned().collect();
+    let mut terms = affinity.chain(pods.iter().flat_map(|pod| &pod.scheduling.anti_affinity));
     if !moving.is_empty() && terms.any(|term| term.namespace_selector.as_ref().is_some_and(|it| !it.is_empty())) {
         inputs.namespaces = list(api, progress, "namespaces", "affinity with a namespaceSelector").await;
     }
@@ -31,7 +32,7 @@ pub async fn read_placement<'a>(
         let is_pinned = |pod: &Pod| cluster.workloads.get(&cluster.owner_of(pod)).is_some_and(|it| it.names_a_node());
         inputs.pinned = moving.iter().filter(|pod| is_pinned(pod)).map(|pod| pod.uid.clone()).collect();
     }
-    Placement::new(&cluster.nodes, &cluster.pods, inputs)
+    Placement::new(&cluster.nodes, &pods, inputs)
 }
 
 async fn list<T: Resource>(api: &Api, progress: &Progress, plural: &str, rule: &str) -> Option<Vec<Rc<T>>> {

@@ -53,7 +53,7 @@ impl Preview<'_> {
     }
 
     async fn surges(&mut self, pod: &Rc<Pod>, neighbours: &[Rc<Pod>], forecast: &mut Forecast) -> Outcome<bool> {
-        let locked = self.webhooks.iter().filter(|webhook| webhook.is_locked_by(pod, self.cluster.pods.iter()));
+        let locked = self.webhooks.iter().filter(|webhook| webhook.is_locked_in(self.cluster, pod));
         let locked = locked.min_by_key(|webhook| webhook.is_conditional);
         if !self.options.surge && locked.is_none() {
             return Ok(false);

@@ -10,6 +10,7 @@ use super::{DrainOptions, KeepAvailable};
 use crate::cluster::model::{Namespace, Pod, WebhookConfiguration, WebhookSpec};
 use crate::cluster::{Api, ApiError, Path, Requirement, Selector};
 use crate::failure::Outcome;
+use crate::health::Snapshot;
 use crate::progress::Progress;
 
 pub const DEADLOCK_HINT: &str = "Give it a second replica, or exclude its own pods from the webhook.";
@@ -34,6 +35,15 @@ impl Webhook {
 
     pub fn is_served_by(&self, pod: &Pod) -> bool {
         *pod.namespace == self.backend_namespace && self.backends.matches(&pod.labels)
+    }
+
+    pub fn backends<'a>(&self, cluster: &'a Snapshot) -> impl Iterator<Item = &'a Rc<Pod>> {
+        cluster.pods.in_namespace(&self.backend_namespace).into_iter().filter(|pod| self.is_served_by(pod))
+    }
+
+    /// As `is_locked_by`, where all the cluster's pods stay.
+    pub fn is_locked_in(&self, cluster: &Snapshot, pod: &Pod) -> bool {
+        self.is_served_by(pod) && self.is_locked_by(pod, self.backends(cluster))
     }
 
     /// What is true of a pod that locks it.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::pod::{PodHistory, PodVerdict};
 use super::record::ExpectedReplicas;
 use super::surplus::most_replicas;
-use super::{Filter, OwnerKey, Record, Snapshot, may_belong_to};
+use super::{Filter, OwnerKey, Record, Snapshot};
 use crate::cluster::model::{Node, Phase, Pod, Stamp, Workload};
 use crate::placement::could_run_on;
 use crate::progress::{Cause, Finding, Ignored};
@@ -88,10 +88,11 @@ pub fn check_cluster(
         *check.moving.entry(expected.owner.clone()).or_default() += expected.moved;
     }
     check.allowances = check.moving.clone();
-    cluster.pods.iter().for_each(|pod| check.check_pod(pod, history.check(pod, now)));
+    let in_doubt = cluster.pods.not_quiet();
+    in_doubt.iter().for_each(|pod| check.check_pod(pod, history.check(pod, now)));
     cluster.not_yet_available(now).for_each(|pod| check.note_not_yet_available(pod));
     cluster.nodes.iter().for_each(|node| check.check_node(node));
-    let counted = recount(cluster);
+    let counted = recount(cluster, in_doubt);
     for (owner, workload) in &cluster.workloads {
         check.check_workload(
             owner,
@@ -121,11 +122,10 @@ fn warn_of_lasting_faults(ignored: &[Ignored]) -> Vec<String> {
 
 /// Counts the ready pods of each owner that has a terminating or failed pod, since its status may still include that
 /// pod.
-fn recount(cluster: &Snapshot) -> BTreeMap<OwnerKey, u32> {
+fn recount(cluster: &Snapshot, in_doubt: Vec<&Rc<Pod>>) -> BTreeMap<OwnerKey, u32> {
     let losing =
-        cluster.count_by_owner(cluster.pods.iter().filter(|pod| pod.is_terminating() || pod.phase == Phase::Failed));
-    let is_related = may_belong_to(losing.keys());
-    let ready = cluster.count_by_owner(cluster.pods.iter().filter(|pod| pod.is_serving() && is_related(pod)));
+        cluster.count_by_owner(in_doubt.into_iter().filter(|pod| pod.is_terminating() || pod.phase == Phase::Failed));
+    let ready = cluster.count_by_owner(cluster.pods.related_to(losing.keys()).into_iter().filter(|it| it.is_serving()));
     losing.keys().map(|owner| (owner.clone(), ready.get(owner).copied().unwrap_or(0))).collect()
 }
 
@@ -358,10 +358,9 @@ impl HealthCheck<'_> {
     fn check_expected_replicas(&self, verdict: &mut Verdict) {
         let expected_replicas = self.exemptions.expected_replicas;
         let by_owner: BTreeMap<_, _> = expected_replicas.iter().map(|expected| (&expected.owner, expected)).collect();
-        let is_related = may_belong_to(by_owner.keys().copied());
-        let ready = self.cluster.count_by_owner(self.cluster.pods.iter().filter(|pod| {
-            is_related(pod)
-                && !self.parked.contains_key(&*pod.node)
+        let related = self.cluster.pods.related_to(by_owner.keys().copied());
+        let ready = self.cluster.count_by_owner(related.into_iter().filter(|pod| {
+            !self.parked.contains_key(&*pod.node)
                 && by_owner.get(&self.cluster.owner_of(pod)).is_some_and(|expected| expected.is_met_by(pod))
         }));
         for expected @ ExpectedReplicas { owner, ready: before, .. } in expected_replicas {

@@ -1,14 +1,40 @@
 //! Watches the cluster's pods, nodes and workloads. The health check and the drain of one call share it.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::Snapshot;
-use crate::cluster::model::{Node, Pod, Workload, WorkloadKind};
-use crate::cluster::{Api, ApiError, Path, Shortcut, Watch};
+use futures::future::LocalBoxFuture;
+
+use super::{PodIndex, Snapshot};
+use crate::cluster::model::{Node, Pod, PodTable, Workload, WorkloadKind};
+use crate::cluster::{Api, ApiError, Listed, Listener, Path, Shortcut, Watch};
 use crate::failure::Outcome;
 
+/// What may save a list.
+#[derive(Default)]
+pub struct HeadStart {
+    /// The saved pods that have not changed, and the rest.
+    pub pods: Option<LocalBoxFuture<'static, Option<(PodTable, Listed<Pod>)>>>,
+    pub nodes: Option<Watch<Node>>,
+}
+
+/// The saved pods that have not changed. The watch has all the others.
+#[derive(Clone, Default)]
+struct Unchanged(Rc<RefCell<PodTable>>);
+
+impl Listener<Pod> for Unchanged {
+    fn listed(&self, _: &[Rc<Pod>]) {
+        self.0.take();
+    }
+
+    fn changed(&self, pod: &Pod, _: bool) {
+        self.0.borrow_mut().forget_pod(pod);
+    }
+}
+
 pub struct ClusterWatch {
-    pub pods: Watch<Pod>,
+    pub(super) pod_changes: Watch<Pod>,
+    unchanged: Unchanged,
     pub nodes: Watch<Node>,
     workloads: Vec<(WorkloadKind, Watch<Workload>)>,
 }
@@ -19,14 +45,23 @@ impl ClusterWatch {
         api: &Api,
         namespace: &str,
         required: &[WorkloadKind],
-        pods: Shortcut<Pod>,
+        HeadStart { pods, nodes }: HeadStart,
     ) -> Outcome<Rc<Self>> {
+        let unchanged = Unchanged::default();
+        let kept = unchanged.clone();
+        let shortcut: Shortcut<Pod> = Some(Box::pin(async move {
+            let (table, rest) = pods?.await?;
+            kept.0.replace(table);
+            Some(rest)
+        }));
         let mut watch = Self {
-            pods: Watch::start_by(api, Path::pods(namespace), pods),
-            nodes: Watch::start(api, Path::nodes()),
+            pod_changes: Watch::start_by(api, Path::pods(namespace), shortcut),
+            unchanged,
+            nodes: nodes.unwrap_or_else(|| Watch::start(api, Path::nodes())),
             workloads: required.iter().map(|kind| (*kind, Watch::start(api, kind.path(namespace)))).collect(),
         };
-        watch.pods.take_history();
+        watch.tell(watch.unchanged.clone());
+        watch.pod_changes.take_history();
         api.loaded().await?;
         // These start last because an API server that has just restarted refuses everything for a moment, which would
         // be mistaken for a missing permission.
@@ -39,12 +74,24 @@ impl ClusterWatch {
 
     /// For a drain outside a roll, which needs no permission for workloads.
     pub async fn for_drain(api: &Api) -> Outcome<Rc<Self>> {
-        Self::start(api, "", &[], None).await.inspect(|watch| watch.pods.stop_history())
+        Self::start(api, "", &[], HeadStart::default()).await.inspect(|watch| watch.pod_changes.stop_history())
+    }
+
+    pub fn pods(&self) -> PodIndex {
+        PodIndex::new(self.pod_changes.all(), self.unchanged.0.borrow().clone())
+    }
+
+    /// The resource version of `pods`. None if their watch has ended.
+    pub fn version_of_pods(&self) -> Option<u64> {
+        self.pod_changes.version()?.parse().ok()
+    }
+
+    pub fn tell(&self, listener: impl Listener<Pod> + 'static) {
+        self.pod_changes.tell(listener);
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let mut cluster =
-            Snapshot { pods: self.pods.all().into_iter().collect(), nodes: self.nodes.all(), ..Snapshot::default() };
+        let mut cluster = Snapshot { pods: self.pods(), nodes: self.nodes.all(), ..Snapshot::default() };
         for (kind, watch) in &self.workloads {
             cluster.add_workloads(*kind, watch.all());
         }

@@ -3,13 +3,12 @@
 //! A turn is several calls, and nobody watches between them. There the pods' own stamps give the times, to the second.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::cause::why_stuck;
-use super::{OwnerKey, Record, Snapshot, may_belong_to};
+use super::{OwnerKey, PodIndex, Record, Snapshot};
 use crate::cluster::model::{Phase, Pod, Stamp};
 use crate::text;
 
@@ -106,9 +105,8 @@ impl InterruptionLog {
         self.owners = Snapshot { workloads: cluster.workloads.clone(), ..Snapshot::default() };
         let here = cluster.count_by_owner(cluster.pods_on(turn.node).filter(|pod| pod.is_replica() && pod.is_live()));
         let tracked = turn.record.owners.iter().map(|it| &it.owner).chain(turn.stored.iter().map(|it| &it.owner));
-        let is_related = may_belong_to(here.keys().chain(tracked));
-        let related: Vec<_> = cluster.pods.iter().filter(|pod| pod.is_live() && is_related(pod)).collect();
-        let related = || related.iter().copied();
+        let related = cluster.pods.related_to(here.keys().chain(tracked));
+        let related = || related.iter().copied().filter(|pod| pod.is_live());
         let (live, ready) =
             (cluster.count_by_owner(related()), cluster.count_by_owner(related().filter(|it| it.ready)));
         let elsewhere = cluster.count_by_owner(related().filter(|pod| pod.ready && *pod.node != *turn.node));
@@ -169,9 +167,9 @@ impl InterruptionLog {
     }
 
     /// Every pod, after a time in which changes were missed.
-    pub fn note_all(&mut self, pods: &[Rc<Pod>], now: Timestamp) {
+    pub fn note_all(&mut self, pods: &PodIndex, now: Timestamp) {
         let last_look = self.last_look.replace(now).unwrap_or(now).min(now);
-        let mut by_owner = self.owners.group_by_owner(pods, self.workloads.keys());
+        let mut by_owner = self.owners.group_by_owner(pods.related_to(self.workloads.keys()));
         let mut workloads = std::mem::take(&mut self.workloads);
         for (owner, tracked) in &mut workloads {
             let pods = by_owner.remove(owner).unwrap_or_default();
@@ -192,10 +190,9 @@ impl InterruptionLog {
     }
 
     /// The new kubelet has had time to correct every Ready on the node.
-    pub fn trust_the_node(&mut self, pods: &[Rc<Pod>], now: Timestamp) {
+    pub fn trust_the_node(&mut self, pods: &PodIndex, now: Timestamp) {
         if self.stale_until.take().is_some() {
-            let node = self.node.clone();
-            pods.iter().filter(|pod| *pod.node == node && pod.is_serving()).for_each(|pod| self.note(pod, true, now));
+            pods.on(&self.node).into_iter().filter(|pod| pod.is_serving()).for_each(|pod| self.note(pod, true, now));
         }
     }
 

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::check::{Verdict, check_cluster};
 use super::gate_watch::WatchedGate;
 use super::pod::{PodHistory, PodVerdict};
-use super::{ClusterWatch, Exemptions, Filter, Gate, OwnerKey, Record, Snapshot, why_unasked};
-use crate::cluster::model::{Node, Pod, Workload, WorkloadKind};
-use crate::cluster::{Api, Look, Path, Shortcut, Watch};
+use super::{ClusterWatch, Exemptions, Filter, Gate, HeadStart, OwnerKey, Record, Snapshot, why_unasked};
+use crate::cluster::model::{Node, Workload, WorkloadKind};
+use crate::cluster::{Api, Look, Path, Watch};
 use crate::failure::{Code, Outcome};
 use crate::progress::{Finding, HealthReport, Progress};
 use crate::text;
@@ -26,13 +26,13 @@ pub struct Monitor {
 impl Monitor {
     /// An empty `namespace` watches them all.
     pub async fn start(api: &Api, gates: &[Gate], namespace: &str) -> Outcome<Self> {
-        Self::start_by(api, gates, namespace, None).await
+        Self::start_by(api, gates, namespace, HeadStart::default()).await
     }
 
-    pub async fn start_by(api: &Api, gates: &[Gate], namespace: &str, pods: Shortcut<Pod>) -> Outcome<Self> {
+    pub async fn start_by(api: &Api, gates: &[Gate], namespace: &str, head_start: HeadStart) -> Outcome<Self> {
         let gates = WatchedGate::start_all(api, gates.iter()).await?;
-        let cluster = ClusterWatch::start(api, namespace, &WorkloadKind::REQUIRED, pods).await?;
-        let history = PodHistory::beginning_with(&cluster.pods.all());
+        let cluster = ClusterWatch::start(api, namespace, &WorkloadKind::REQUIRED, head_start).await?;
+        let history = PodHistory::beginning_with(&cluster.pods().not_quiet());
         Ok(Self { api: api.clone(), cluster, other_daemon_sets: BTreeMap::new(), gates, history })
     }
 
@@ -40,7 +40,7 @@ impl Monitor {
     /// stops asking Prometheus, which that drain may evict. The next `check` starts both again, and does not see what
     /// broke and recovered in between.
     pub fn pause_history(&self) {
-        self.cluster.pods.stop_history();
+        self.cluster.pod_changes.stop_history();
         self.gates.iter().for_each(WatchedGate::pause);
     }
 
@@ -75,7 +75,7 @@ impl Monitor {
         let now = self.api.now().into();
         // Check every pod version since the last call too: the latest alone could hide a crash or a short failure.
         let mut was_unhealthy = BTreeMap::new();
-        for pod in self.cluster.pods.take_history() {
+        for pod in self.cluster.pod_changes.take_history() {
             if matches!(self.history.check(&pod, now), PodVerdict::Unhealthy(_)) {
                 was_unhealthy.insert(pod.uid.clone(), pod);
             }

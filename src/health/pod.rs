@@ -36,7 +36,7 @@ struct CrashedContainer {
 }
 
 impl PodHistory {
-    pub fn beginning_with(pods: &[Rc<Pod>]) -> Self {
+    pub fn beginning_with(pods: &[&Rc<Pod>]) -> Self {
         let of_jobs = pods.iter().filter(|pod| pod.owned_by("Job").is_some() && !pod.is_finished());
         Self { first_job_pods: of_jobs.map(|pod| pod.uid.clone()).collect(), ..Self::default() }
     }

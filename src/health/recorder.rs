@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::record::{ExpectedReplicas, NodePod, is_replica};
-use super::{Filter, OwnerKey, Record, Snapshot, may_belong_to};
+use super::{Filter, OwnerKey, Record, Snapshot};
 use crate::cluster::model::Pod;
 
 pub struct Recorder<'a> {
@@ -18,14 +18,14 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(cluster: &'a Snapshot, nodes: &[String], filter: &'a Filter) -> Self {
         let owners = cluster.count_by_owner(nodes.iter().flat_map(|node| cluster.pods_on(node)));
-        let is_related = may_belong_to(owners.keys());
-        let related: Vec<_> = cluster.pods.iter().filter(|pod| is_related(pod)).collect();
+        let related = cluster.pods.related_to(owners.keys());
+        let failed = cluster.pods.not_quiet().into_iter().filter(|pod| pod.is_failed_and_bare());
         let parked: BTreeSet<_> = cluster.nodes.iter().filter(|it| it.is_parked()).map(|it| it.name.as_str()).collect();
         let related = || related.iter().copied();
         Self {
             cluster,
             filter,
-            failed_up_to: cluster.pods.iter().filter(|pod| pod.is_failed_and_bare()).map(|pod| pod.revision).max(),
+            failed_up_to: failed.map(|pod| pod.revision).max(),
             ready_replicas: cluster
                 .count_by_owner(related().filter(|it| is_replica(it) && !parked.contains(&*it.node))),
             daemons: cluster.count_by_owner(related().filter(|pod| pod.is_daemon() && !pod.is_finished())),

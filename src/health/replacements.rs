@@ -14,8 +14,7 @@ impl Record {
         let moved = self.owners.iter().filter(|expected| expected.moved > 0);
         let mut workloads: BTreeMap<_, _> =
             moved.filter_map(|it| Some((&it.owner, (cluster.workloads.get(&it.owner)?, Vec::new())))).collect();
-        let namespaces: BTreeSet<_> = workloads.keys().map(|owner| owner.namespace.as_str()).collect();
-        for pod in cluster.pods.iter().filter(|pod| pod.is_live() && namespaces.contains(&*pod.namespace)) {
+        for pod in cluster.pods.related_to(workloads.keys().copied()).into_iter().filter(|pod| pod.is_live()) {
             if let Some((_, live)) = workloads.get_mut(&cluster.owner_of(pod)) {
                 live.push(&**pod);
             }
@@ -80,7 +79,7 @@ mod tests {
                 "gated" => pod["spec"]["schedulingGates"] = json!([{}]),
                 _ => {}
             }
-            cluster.pods = cluster.pods.iter().cloned().chain([serde_json::from_value(pod).unwrap()]).collect();
+            cluster.pods.read.push(serde_json::from_value(pod).unwrap());
         }
         let expected = json!({
             "kind": kind.name(), "namespace": "shop", "name": "db",

@@ -1,6 +1,6 @@
 //! The cluster at one moment, and who owns each pod.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -58,17 +58,6 @@ impl std::fmt::Display for OwnerKey {
     }
 }
 
-/// A test that every pod of the `owners` passes, and few others. Unlike `Snapshot::owner_of`, it allocates nothing.
-pub fn may_belong_to<'a>(owners: impl Iterator<Item = &'a OwnerKey>) -> impl Fn(&Pod) -> bool {
-    let names: BTreeSet<_> = owners.map(|owner| (owner.name.as_str(), owner.namespace.as_str())).collect();
-    move |pod| {
-        let name = pod.controller.as_ref().filter(|_| !pod.mirror).map_or(&*pod.name, |owner| &owner.name);
-        let is_named = |name| names.contains(&(name, &*pod.namespace));
-        // A ReplicaSet is named after its Deployment, and a Job after its CronJob.
-        is_named(name) || name.rsplit_once('-').is_some_and(|(parent, _)| is_named(parent))
-    }
-}
-
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub pods: PodIndex,
@@ -90,8 +79,8 @@ impl Snapshot {
         self.nodes.iter().find(|node| node.name == name)
     }
 
-    pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Rc<Pod>> {
-        self.pods.on(node).iter()
+    pub fn pods_on(&self, node: &str) -> std::vec::IntoIter<&Rc<Pod>> {
+        self.pods.on(node).into_iter()
     }
 
     /// The pod's Deployment rather than its ReplicaSet, which a rollout replaces. A pod without a controller is its own
@@ -118,25 +107,18 @@ impl Snapshot {
     /// The pods that are Ready, but not yet for their workload's minReadySeconds.
     pub fn not_yet_available(&self, now: Stamp) -> impl Iterator<Item = &Rc<Pod>> {
         let longest = self.workloads.values().map(|workload| workload.min_ready()).max().unwrap_or_default();
-        self.pods.iter().filter(move |pod| {
+        let recent = Stamp { seconds: now.seconds - longest.as_secs().cast_signed() };
+        let recent = if longest.is_zero() { Vec::new() } else { self.pods.changed_after(recent) };
+        recent.into_iter().filter(move |pod| {
             let Some(ready_for) = pod.ready_changed.map(|since| now.since(since)) else { return false };
-            // The test against `longest` saves looking up the owner of nearly every pod.
             pod.is_serving()
-                && ready_for < longest
                 && self.workloads.get(&self.owner_of(pod)).is_some_and(|workload| ready_for < workload.min_ready())
         })
     }
 
-    /// Those of `pods` that the `owners` have. It may have a few other owners too.
-    pub fn group_by_owner<'a, 'o>(
-        &self,
-        pods: &'a [Rc<Pod>],
-        owners: impl Iterator<Item = &'o OwnerKey>,
-    ) -> BTreeMap<OwnerKey, Vec<&'a Pod>> {
-        let (mut by_owner, is_related) = (BTreeMap::<_, Vec<&Pod>>::new(), may_belong_to(owners));
-        pods.iter()
-            .filter(|pod| is_related(pod))
-            .for_each(|pod| by_owner.entry(self.owner_of(pod)).or_default().push(pod));
+    pub fn group_by_owner<'a>(&self, pods: Vec<&'a Rc<Pod>>) -> BTreeMap<OwnerKey, Vec<&'a Pod>> {
+        let mut by_owner = BTreeMap::<_, Vec<&Pod>>::new();
+        pods.into_iter().for_each(|pod| by_owner.entry(self.owner_of(pod)).or_default().push(pod));
         by_owner
     }
 
@@ -155,9 +137,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::cluster::model::PodTable;
 
     #[test]
-    fn a_pod_may_belong_to_its_owner_and_to_no_stranger() {
+    fn a_pod_is_related_to_its_owner_and_to_no_stranger() {
         let deployment = json!({"metadata": {"namespace": "shop", "name": "my-web"}, "spec": {"selector": {}}});
         let mut cluster = Snapshot::default();
         cluster.add_workloads(WorkloadKind::Deployment, vec![serde_json::from_value(deployment).unwrap()]);
@@ -173,13 +156,20 @@ mod tests {
             (owned("apps.kruise.io/v1", "StatefulSet", "db"), "StatefulSet.apps.kruise.io shop/db"),
         ] {
             (metadata["namespace"], metadata["name"]) = (json!("shop"), json!("a-pod"));
-            let pod: Pod = serde_json::from_value(json!({"metadata": metadata})).unwrap();
+            metadata["uid"] = json!("00000000-0000-0000-0000-000000000001");
+            Pod::keep_templates();
+            let pod: Rc<Pod> = serde_json::from_value(json!({"metadata": metadata})).unwrap();
             let owner = cluster.owner_of(&pod);
             assert_eq!(owner.to_string(), expected);
-            assert!(may_belong_to([&owner].into_iter())(&pod), "{expected}");
-            let strangers =
-                [OwnerKey { namespace: "other".into(), ..owner.clone() }, OwnerKey { name: "x".into(), ..owner }];
-            assert!(!may_belong_to(strangers.iter())(&pod), "{expected}");
+            let saved = PodTable::new(PodTable::default().columns_with(std::slice::from_ref(&pod)).unwrap()).unwrap();
+            let strangers = [
+                OwnerKey { namespace: "other".into(), ..owner.clone() },
+                OwnerKey { name: owner.name[..1].repeat(2), ..owner.clone() },
+            ];
+            for pods in [PodIndex::from_iter([pod]), PodIndex::new(Vec::new(), saved)] {
+                assert_eq!(pods.related_to([&owner, &owner]).len(), 1, "{expected}");
+                assert!(pods.related_to(&strangers).is_empty(), "{expected}");
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::cluster::{Api, Path, Request, Watch};
 use crate::failure::{Code, Outcome};
 use crate::roll::stored::Unreadable;
 
-/// Far more than this module ever packs into 1 MiB.
+/// Far more than this module ever packs.
 const MOST_UNPACKED_BYTES: u64 = 128 << 20;
 
 #[derive(Clone)]
@@ -34,15 +34,24 @@ fn collection() -> Path {
     Path::of("v1", "kube-system", "configmaps")
 }
 
-pub(super) fn pack(text: &str) -> ByteString {
+pub(super) fn gzip(content: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
-    GzEncoder::new(text.as_bytes(), Compression::new(3)).read_to_end(&mut packed).expect("both ends are in memory");
-    ByteString(packed)
+    GzEncoder::new(content, Compression::new(3)).read_to_end(&mut packed).expect("both ends are in memory");
+    packed
+}
+
+pub(super) fn gunzip(packed: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    GzDecoder::new(packed).take(MOST_UNPACKED_BYTES).read_to_end(&mut content).map(|_| content)
+}
+
+pub(super) fn pack(text: &str) -> ByteString {
+    ByteString(gzip(text.as_bytes()))
 }
 
 pub(super) fn unpack(packed: &ByteString) -> Result<String, Unreadable> {
-    std::io::read_to_string(GzDecoder::new(&packed.0[..]).take(MOST_UNPACKED_BYTES))
-        .map_err(|error| Unreadable::Malformed(error.to_string()))
+    let text = gunzip(&packed.0).and_then(|content| std::io::read_to_string(&content[..]));
+    text.map_err(|error| Unreadable::Malformed(error.to_string()))
 }
 
 impl ConfigMaps {

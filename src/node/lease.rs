@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::cluster::model::{Resource, Stamp};
 use crate::cluster::{Api, Path, Watch};
@@ -101,7 +102,20 @@ struct Metadata {
 #[serde(default, rename_all = "camelCase")]
 struct ManagedFields {
     time: Option<Stamp>,
-    fields_v1: serde_json::Value,
+    fields_v1: Fields,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    #[serde(rename = "f:spec")]
+    spec: SpecFields,
+}
+
+#[derive(Default, Deserialize)]
+struct SpecFields {
+    #[serde(rename = "f:renewTime")]
+    renew_time: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -115,7 +129,7 @@ impl Wire {
     fn lease(&self) -> Lease {
         // The API server stamps each manager's last write with its own clock.
         let managers = self.metadata.managed_fields.iter();
-        let renewers = managers.filter(|entry| entry.fields_v1["f:spec"]["f:renewTime"].is_object());
+        let renewers = managers.filter(|entry| entry.fields_v1.spec.renew_time.is_some());
         Lease {
             node: self.metadata.name.clone(),
             renewed: self.spec.renew_time,

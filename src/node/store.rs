@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::time::sleep;
 
@@ -38,10 +39,19 @@ pub struct LedgerWatch {
 /// What cannot be read is never overwritten: it may say that a node is out.
 fn parse(stored: Option<&ConfigMap>) -> Result<Ledger, Unreadable> {
     if let Some(packed) = stored.and_then(|stored| stored.binary_data.as_ref()?.get(PACKED_KEY)) {
-        return stored::decode(&unpack(packed)?);
+        return parse_packed(packed);
     }
     let Some(data) = stored.and_then(|stored| stored.data.as_ref()) else { return Ok(Ledger::default()) };
     stored::decode(data.get(KEY).ok_or_else(|| Unreadable::Malformed(format!("it has other keys, and no {KEY}")))?)
+}
+
+/// A call looks at one version many times, and in a fleet it lists every node.
+fn parse_packed(packed: &ByteString) -> Result<Ledger, Unreadable> {
+    thread_local!(static LAST: RefCell<Option<(ByteString, Ledger)>> = const { RefCell::new(None) });
+    LAST.with_borrow_mut(|last| match last {
+        Some((known, ledger)) if known == packed => Ok(ledger.clone()),
+        _ => Ok(last.insert((packed.clone(), stored::decode(&unpack(packed)?)?)).1.clone()),
+    })
 }
 
 /// Puts the ledger into `object`, and gives its size there.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Parser;
 use crate::cluster::model::pod_wire::PodList;
-use crate::cluster::model::{Pod, Resource};
+use crate::cluster::model::{Pod, PodTable, Resource};
 
 pub const PODS: Parser = Parser { name: "pods", examples, check };
 
@@ -54,12 +54,15 @@ pub(super) fn enveloped(object: &[u8]) -> Vec<u8> {
 }
 
 fn check(body: &[u8]) -> bool {
-    Pod::keep_packed();
+    Pod::keep_templates();
     let Ok(page) = Pod::decode_page(body) else { return false };
     // Any bytes may look like protobuf with no known fields, and no pods would mean a healthy cluster.
     assert!(!page.metadata.resource_version.is_empty(), "this is no list");
-    for pod in page.items.iter().filter(|pod| !pod.has_private_message()) {
-        assert_eq!(format!("{:?}", Pod::unpack(pod.packed.clone()).unwrap()), format!("{pod:?}"));
+    let is_saved_whole = |pod: &&Pod| !pod.has_private_message();
+    for (pod, number) in page.items.iter().filter(is_saved_whole).zip(0..) {
+        let pod = Pod { uid: format!("0000000a-0000-0000-0000-{number:012}").into(), ..pod.clone() };
+        let table = PodTable::new(PodTable::default().columns_with(&[pod.clone().into()]).unwrap()).unwrap();
+        assert_eq!(format!("{:?}", table.all()), format!("{:?}", [&pod]));
     }
     // A pod must be the same in JSON and in protobuf.
     if let Ok(list) = serde_json::from_slice::<PodList>(body) {

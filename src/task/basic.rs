@@ -30,7 +30,8 @@ pub async fn healthy(cx: &Context, options: &HealthOptions) -> Outcome<Success> 
         verdict.unhealthy.extend(monitor.closed_gates());
         match stability.observe(cx.progress(), &cx.report.health, "checking health", verdict, needed) {
             Look::Done(()) => {
-                let pods = cluster.pods.iter().filter(|pod| filter.admits(&pod.namespace, &pod.labels)).count();
+                let pods =
+                    cluster.pods.all().into_iter().filter(|pod| filter.admits(&pod.namespace, &pod.labels)).count();
                 Ok(Look::Done(Success::Healthy { nodes: cluster.nodes.len(), pods }))
             }
             Look::Again(_) if !options.wait => Err(Code::Unhealthy.because("The cluster is not healthy.")),

@@ -37,7 +37,7 @@ impl<'a> BatchSizer<'a> {
     pub fn new(options: &'a RollOptions, cluster: &'a Snapshot, placement: &Placement) -> Self {
         let nodes = &cluster.nodes;
         let mut by_name: HashMap<_, _> = nodes.iter().map(|node| (node.name.as_str(), (&**node, Vec::new()))).collect();
-        for pod in cluster.pods.iter().filter(|pod| options.drain.moves(pod)) {
+        for pod in cluster.pods.all().into_iter().filter(|pod| options.drain.moves(pod)) {
             by_name.entry(&pod.node).and_modify(|(_, pods)| pods.push(&**pod));
         }
         let (together, alone) = (placement.clone(), placement.clone());

@@ -10,9 +10,9 @@ use tokio::sync::{OnceCell, SetOnce};
 use super::cleanup::Cleanup;
 use super::publish::Published;
 use crate::cluster::model::Node;
-use crate::cluster::{Api, Connection};
+use crate::cluster::{Api, Connection, Watch};
 use crate::failure::{Code, Failure, Outcome};
-use crate::health::Monitor;
+use crate::health::{HeadStart, Monitor};
 use crate::host;
 use crate::node::{self, NodeWriter, SavedPods, Store};
 use crate::options::RollOptions;
@@ -155,10 +155,10 @@ impl<'a> Turn<'a> {
     }
 
     /// Watches the whole cluster, from where the roll's last call has saved its pods.
-    pub async fn monitor(self) -> Outcome<(Monitor, SavedPods)> {
+    pub async fn monitor(self, nodes: Option<Watch<Node>>) -> Outcome<(Monitor, SavedPods)> {
         let saved = SavedPods::new(self.api, self.cx.check_mode);
-        let monitor =
-            Monitor::start_by(self.api, &self.options.health.gates, "", Some(Box::pin(saved.clone().resume())));
+        let head_start = HeadStart { pods: Some(Box::pin(saved.clone().resume())), nodes };
+        let monitor = Monitor::start_by(self.api, &self.options.health.gates, "", head_start);
         Ok((monitor.await?, saved))
     }
 

@@ -109,7 +109,7 @@ impl<'a> RollDrain<'a> {
             return drain.examine(going, reboots).await;
         }
         let Some(cluster) = self.cluster.clone().filter(|_| reboots) else { return Ok(()) };
-        let pods: Vec<_> = cluster.pods.all().into_iter().filter(|pod| *pod.node == *turn.name()).collect();
+        let pods: Vec<_> = cluster.pods().on(turn.name()).into_iter().cloned().collect();
         let mut undrained =
             Availability::new(turn.api, turn.progress(), &turn.options.drain, turn.name(), Some(cluster));
         let blockers = undrained.foresee(&pods, None, going, reboots).await?;
@@ -157,7 +157,7 @@ impl<'a> Licensing<'a> {
             self.gates.wait().await?;
             // This comes before the last look, so that it cannot make a licence older.
             if let (Some(saved), NodeSource::Monitor(monitor)) = (self.saved_pods.take(), &self.nodes) {
-                saved.save(&monitor.cluster.pods, turn.progress()).await;
+                saved.save(&monitor.cluster, turn.progress()).await;
             }
             if !self.wait_for_admission().await? {
                 continue;

@@ -18,7 +18,7 @@ struct Feed {
 
 impl Listener<Pod> for Feed {
     fn listed(&self, pods: &[Rc<Pod>]) {
-        self.log.borrow_mut().note_all(pods, self.api.now());
+        self.log.borrow_mut().note_all(&pods.iter().cloned().collect(), self.api.now());
     }
 
     fn changed(&self, pod: &Pod, exists: bool) {
@@ -36,7 +36,7 @@ impl Drop for Feed {
 fn begin(cx: &Context, api: &Api, cluster: &ClusterWatch, turn: Measured<'_>) {
     if !cx.check_mode {
         cx.report.interruptions.borrow_mut().begin(turn, &cluster.snapshot(), api.now());
-        cluster.pods.tell(Feed { api: api.clone(), log: cx.report.interruptions.clone() });
+        cluster.tell(Feed { api: api.clone(), log: cx.report.interruptions.clone() });
     }
 }
 

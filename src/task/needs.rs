@@ -33,12 +33,12 @@ pub async fn read(api: &Api, own: Option<&Rc<Node>>, options: &mut RollOptions) 
         api.list::<Pod>(&Path::pods("kube-system").where_fields(&[("spec.nodeName", &node.name)])).await
     }));
     let pods = pods.await?.concat();
-    note(api, &nodes, &pods, &options.wanted, &mut options.scope);
+    note(api, &nodes, pods.iter().collect(), &options.wanted, &mut options.scope);
     Ok(())
 }
 
 /// As `read`, from what is at hand. `pods` must include the servers' static pods.
-pub fn note(api: &Api, nodes: &[Rc<Node>], pods: &[Rc<Pod>], wanted: &Wanted, scope: &mut Scope) {
+pub fn note(api: &Api, nodes: &[Rc<Node>], pods: Vec<&Rc<Pod>>, wanted: &Wanted, scope: &mut Scope) {
     let pods = control_plane_pods(pods);
     for node in nodes {
         let reasons = wanted.reasons_of(node, pods.iter().copied());
@@ -48,8 +48,8 @@ pub fn note(api: &Api, nodes: &[Rc<Node>], pods: &[Rc<Pod>], wanted: &Wanted, sc
     }
 }
 
-pub fn control_plane_pods(pods: &[Rc<Pod>]) -> Vec<&Pod> {
-    pods.iter().map(|pod| &**pod).filter(|pod| pod.control_plane_image.is_some()).collect()
+pub fn control_plane_pods(pods: Vec<&Rc<Pod>>) -> Vec<&Pod> {
+    pods.into_iter().map(|pod| &**pod).filter(|pod| pod.control_plane_image.is_some()).collect()
 }
 
 /// For the calls after a restart. `reasons` are from before it, so they must not make the restart look outdated.

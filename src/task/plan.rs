@@ -38,7 +38,7 @@ pub async fn planned(
     leases.refresh(api, cx.progress(), Duration::ZERO).await?;
     check_machines(&cluster, machines)?;
     let nodes = cx.with_agentless(&cluster.nodes);
-    needs::note(api, &nodes, &cluster.pods, &options.wanted, &mut options.scope);
+    needs::note(api, &nodes, cluster.pods.all(), &options.wanted, &mut options.scope);
     let options = &*options;
     let state = |node: &Rc<Node>| NodeState::of(node, &options.servers, leases.liveness(&node.name));
     let mut states: Vec<_> = nodes.iter().map(state).collect();
@@ -128,7 +128,7 @@ fn moving_pods<'a>(
 ) -> impl Iterator<Item = &'a Rc<Pod>> {
     let drained = turns.iter().filter(|turn| turn.next == NextStep::Restart && options.drain_mode != DrainMode::Never);
     let drained: BTreeSet<_> = drained.map(|turn| turn.node.name.as_str()).collect();
-    cluster.pods.iter().filter(move |pod| drained.contains(&*pod.node) && options.drain.moves(pod))
+    cluster.pods.all().into_iter().filter(move |pod| drained.contains(&*pod.node) && options.drain.moves(pod))
 }
 
 /// The ledger with the claims of the batch that has most pods. None if that could not be claimed now.

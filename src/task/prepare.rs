@@ -24,7 +24,7 @@ pub async fn take_out<'a>(turn: Turn<'a>, local_member: LocalMember<'a>) -> Outc
     agentless::require_provable(turn.node)?;
     let ledger = turn.store().watch();
     ledger.take_history()?;
-    let (mut monitor, saved_pods) = turn.monitor().await?;
+    let (mut monitor, saved_pods) = turn.monitor(None).await?;
     warn_of_unknown_namespaces(api, progress, &options.health.filter).await;
     let mut drain = RollDrain::start(turn, Some(monitor.cluster.clone())).await?;
     progress.waiting(Code::Cluster, "checking that the node may go");

@@ -10,14 +10,19 @@ use crate::node::{KubeletWatch, LeaseWatch};
 use crate::report::waits;
 use crate::roll::{Evidence, Proof, second_node};
 
-/// `since` is when the turn began.
-pub async fn prove(turn: Turn<'_>, evidence: Evidence<'_>, lease: &mut LeaseWatch, since: Stamp) -> Outcome<Proof> {
+/// `since` is when the turn began. It also gives its watch of the Nodes, which saves the next step a list.
+pub async fn prove(
+    turn: Turn<'_>,
+    evidence: Evidence<'_>,
+    lease: &mut LeaseWatch,
+    since: Stamp,
+) -> Outcome<(Proof, Option<Watch<Node>>)> {
     if let Some(address) = turn.node.agentless {
-        return super::agentless::prove(turn, address, evidence).await;
+        return Ok((super::agentless::prove(turn, address, evidence).await?, None));
     }
     let (api, name) = (turn.api, turn.name());
     let (nodes, mut kubelet) = (Watch::<Node>::start(api, Path::nodes()), KubeletWatch::start(api, name));
-    api.wait_for(async || {
+    let look = async || {
         let nodes = nodes.all();
         let missing = match nodes.iter().find(|node| node.name == name) {
             None => waits::NODE_DELETED.into(),
@@ -31,8 +36,8 @@ pub async fn prove(turn: Turn<'_>, evidence: Evidence<'_>, lease: &mut LeaseWatc
         let missing = second.map_or(missing, |second| waits::second_node(name, second));
         turn.progress().waiting(Code::NotBack, format!("proving that {name} is back: {missing}"));
         Ok(Look::WAIT)
-    })
-    .await
+    };
+    Ok((api.wait_for(look).await?, Some(nodes)))
 }
 
 /// The user's tasks may have just restarted the kubelet, and its start would then pass for that of a `restart_command`

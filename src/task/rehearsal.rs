@@ -22,7 +22,7 @@ pub async fn rehearse_turns(
     batches: &[Vec<String>],
 ) -> Outcome<Vec<PlanEntry>> {
     let cluster = preview.cluster;
-    let static_pods = control_plane_pods(&cluster.pods);
+    let static_pods = control_plane_pods(cluster.pods.all());
     let entry = |turn: &Turn<'_>| {
         let reasons = options.wanted.reasons_of(find_among(nodes, &turn.node.name)?, static_pods.iter().copied());
         Ok(empty_entry(turn, reasons))
@@ -38,7 +38,7 @@ pub async fn rehearse_turns(
             if turn.next != NextStep::Restart {
                 continue;
             }
-            let pods = cluster.pods.on(&entry.name);
+            let pods = &Vec::from_iter(cluster.pods_on(&entry.name).cloned());
             let node = find_among(&cluster.nodes, &entry.name)?;
             let drained = will_drain(options, node, pods.iter(), &cluster.nodes, Batch { going, back: &back });
             entry.drain = drained == Drained::Yes;

@@ -8,7 +8,8 @@ use super::context::Turn;
 use super::prove::prove;
 use super::settle::Settle;
 use super::{agentless, measure};
-use crate::cluster::model::Stamp;
+use crate::cluster::Watch;
+use crate::cluster::model::{Node, Stamp};
 use crate::failure::{Code, Outcome, invalid};
 use crate::node::{LeaseWatch, Lift};
 use crate::progress::Step;
@@ -102,16 +103,16 @@ async fn prove_with_own_pods<'a>(
     progress.waiting(Code::Cluster, format!("proving that {name} is back: waiting for the API server"));
     let mut lease = LeaseWatch::start(turn.api, name);
     let earlier_proof = subject.proof.clone().filter(|_| moment.is_none());
-    let (proof, proved) = match earlier_proof.clone() {
+    let (proof, proved, nodes) = match earlier_proof.clone() {
         Some(proof) => {
             let age = Stamp::from(turn.api.now()).since(proof.at);
-            (proof, Instant::now().checked_sub(age).unwrap_or_else(Instant::now))
+            (proof, Instant::now().checked_sub(age).unwrap_or_else(Instant::now), None)
         }
         None => prove_anew(turn, subject, moment, &mut lease).await?,
     };
 
     progress.begin(Step::Settle);
-    let mut settle = Settle::start(turn, subject.held.as_ref(), lease).await?;
+    let mut settle = Settle::start(turn, subject.held.as_ref(), lease, nodes).await?;
     settle.measure((proof.rebooted && earlier_proof.is_none()).then_some(proof.kubelet_started)).await?;
     match turn.node.agentless {
         Some(address) => agentless::wait_until_ready(turn, address).await?,
@@ -125,13 +126,13 @@ async fn prove_anew(
     subject: &Subject<'_>,
     moment: Option<Moment>,
     lease: &mut LeaseWatch,
-) -> Outcome<(Proof, Instant)> {
+) -> Outcome<(Proof, Instant, Option<Watch<Node>>)> {
     let (baseline, needs_reboot) = (subject.baseline.as_ref(), turn.options.scope.work.reboot || subject.owes_reboot);
     if needs_reboot && baseline.is_none() {
         return Err(invalid("expect_reboot needs the boot ID that state: prepared records."));
     }
     let since = subject.since.unwrap_or(Stamp::from(turn.api.now() - turn.progress().elapsed()));
-    let proof = prove(turn, Evidence { baseline, moment, needs_reboot }, lease, since).await?;
+    let (proof, nodes) = prove(turn, Evidence { baseline, moment, needs_reboot }, lease, since).await?;
     let proved = Instant::now();
     turn.progress().waiting(Code::Cluster, "noting that the restart is proved");
     if subject.held.is_some() {
@@ -139,7 +140,7 @@ async fn prove_anew(
     }
     let how = if proof.rebooted { "The node has rebooted, and its" } else { "The" };
     turn.nodes().post_event(turn.node, "RestartProved", &format!("{how} new kubelet reports Ready.")).await;
-    Ok((proof, proved))
+    Ok((proof, proved, nodes))
 }
 
 async fn may_uncordon(turn: Turn<'_>, held: Option<&HeldClaim<'_>>) -> Outcome<bool> {

@@ -47,7 +47,7 @@ fn is_back(turn: Turn<'_>, node: Option<&Rc<Node>>, lease: &mut LeaseWatch, befo
 /// The kubelet that proved the restart has said its last word. The control plane's pods are replaced after it starts.
 fn has_its_version(turn: Turn<'_>, cluster: &Snapshot) -> Outcome<bool> {
     let (wanted, name) = (&turn.options.wanted, turn.name());
-    let wrong = cluster.node(name).and_then(|node| wanted.wrong_version(node, cluster.pods.iter().map(|pod| &**pod)));
+    let wrong = cluster.node(name).and_then(|node| wanted.wrong_version(node, cluster.pods_on(name).map(|pod| &**pod)));
     turn.cx.cleanup.borrow_mut().has_wrong_version = wrong.is_some();
     let Some((wrong, expected)) = wrong.zip(wanted.version.as_ref()) else { return Ok(true) };
     let why = waits::wrong_version(name, expected, &wrong);
@@ -89,10 +89,15 @@ pub async fn wait_until_still_back(turn: Turn<'_>, before: Option<&Capabilities>
 }
 
 impl<'a> Settle<'a> {
-    pub async fn start(turn: Turn<'a>, held: Option<&HeldClaim<'_>>, lease: LeaseWatch) -> Outcome<Self> {
+    pub async fn start(
+        turn: Turn<'a>,
+        held: Option<&HeldClaim<'_>>,
+        lease: LeaseWatch,
+        nodes: Option<Watch<Node>>,
+    ) -> Outcome<Self> {
         turn.progress().waiting(Code::Cluster, "settling: reading the cluster");
         let ledger = held.map_or_else(|| turn.store().watch().into(), HeldClaim::watch);
-        let (monitor, saved_pods) = turn.monitor().await?;
+        let (monitor, saved_pods) = turn.monitor(nodes).await?;
         turn.cx.note_roll_cordons(&monitor.nodes());
         Ok(Self { turn, monitor, saved_pods: Some(saved_pods), ledger, lease })
     }
@@ -100,7 +105,7 @@ impl<'a> Settle<'a> {
     /// For the roll's next call. Only the first time counts.
     pub async fn save_pods(&mut self) {
         if let Some(saved) = self.saved_pods.take() {
-            saved.save(&self.monitor.cluster.pods, self.turn.progress()).await;
+            saved.save(&self.monitor.cluster, self.turn.progress()).await;
         }
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::Deserialize;
 
-use super::packed::pack_if_wanted;
+use super::pod_template::template_if_wanted;
 use super::pod_wire::{self as wire, Container};
 use super::{Condition, Owner, Page, Resource, Scheduling, Stamp, Taint, protobuf_payload};
 use crate::cluster::Labels;
@@ -72,8 +72,8 @@ pub struct Pod {
     /// The conditions that are not True. `status.reason` and `status.message` are added as a condition named `Phase`.
     pub unmet: Box<[Condition]>,
     pub scheduling: Rc<Scheduling>,
-    /// Empty without `keep_packed`.
-    pub packed: Bytes,
+    /// Empty without `keep_templates`.
+    pub template: Bytes,
 }
 
 /// A pod's readiness probes. Each time is the longest among them.
@@ -105,17 +105,22 @@ impl Probes {
 impl From<wire::Pod> for Pod {
     fn from(mut pod: wire::Pod) -> Self {
         trim(&mut pod);
-        let packed = pack_if_wanted(&pod);
-        Self::new(pod, packed)
+        let template = template_if_wanted(&mut pod);
+        Self::new(pod, template)
     }
 }
 
-/// Drops what no decision reads. It is done to every pod, so that a packed one cannot be judged differently.
+/// Drops what no decision reads. It is done to every pod, so that a saved one cannot be judged differently.
 fn trim(wire::Pod { metadata, spec, status }: &mut wire::Pod) {
     let is_read = |key: &str| [MIRROR, INDEX_FAILURES].contains(&key) || DO_NOT_DISRUPT.iter().any(|it| it.0 == key);
     metadata.annotations.retain(|key, _| is_read(key));
     if !metadata.annotations.contains_key(MIRROR) {
         spec.containers.iter_mut().chain(&mut spec.init_containers).for_each(|container| container.image.clear());
+    }
+    // A DaemonSet's pod never moves, and its affinity names its node, so that no two pods could share their rules.
+    if !spec.node_name.is_empty() && metadata.owner_references.iter().any(|it| it.controller && it.kind == "DaemonSet")
+    {
+        spec.affinity.node_affinity = wire::NodeAffinity::default();
     }
     spec.volumes.retain(|wire::Volume { source, .. }| {
         source.empty_dir.is_some() || source.persistent_volume_claim.is_some() || source.ephemeral.is_some()
@@ -157,7 +162,7 @@ fn trim_container(container: &mut Container) {
 
 impl Pod {
     /// From a pod that is trimmed.
-    pub(super) fn new(wire::Pod { metadata, mut spec, status }: wire::Pod, packed: Bytes) -> Self {
+    pub(super) fn new(wire::Pod { metadata, mut spec, status }: wire::Pod, template: Bytes) -> Self {
         let phase = match status.phase.as_str() {
             "Pending" | "" => Phase::Pending,
             "Running" => Phase::Running,
@@ -175,13 +180,7 @@ impl Pod {
         let unmet = (status.conditions.into_iter().chain([own]))
             .filter(|condition| !ready && phase != Phase::Succeeded && !condition.is_true());
 
-        let mut scheduling = Scheduling::take_from(&mut spec, &metadata.labels);
-        // A DaemonSet's pod never moves, and its affinity names its node, so that no two pods could share the value.
-        if !spec.node_name.is_empty()
-            && metadata.owner_references.iter().any(|owner| owner.controller && owner.kind == "DaemonSet")
-        {
-            scheduling.nodes.affinity = Box::default();
-        }
+        let scheduling = Scheduling::take_from(&mut spec, &metadata.labels);
         let probes = spec
             .containers
             .iter()
@@ -206,7 +205,7 @@ impl Pod {
             ready,
             ready_changed,
             containers: containers.collect(),
-            packed,
+            template,
             unmet: unmet.collect(),
             probes: Probes::of(probes),
             volume_claims: claims.collect(),
@@ -243,6 +242,17 @@ impl Pod {
 
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Whether it is healthy, whatever the time and whatever a call has seen before. Nearly all pods are.
+    pub fn is_quiet(&self) -> bool {
+        let is_well = self.phase == Phase::Succeeded || (self.ready && self.owned_by("Job").is_none());
+        is_well && !self.is_terminating() && self.containers.is_empty()
+    }
+
+    /// That of its controller. A pod without one, or a static pod, is its own owner.
+    pub fn owner_name(&self) -> &str {
+        self.controller.as_ref().filter(|_| !self.mirror).map_or(&self.name, |owner| &owner.name)
     }
 
     /// Nothing will ever replace it.

@@ -1,25 +1,51 @@
-//! A pod in a few hundred bytes, from which a later call gets the same `Pod` again.
+//! What a pod shares with its siblings, in a few hundred bytes. With the little that is its own, that gives the same
+//! `Pod` again.
 
 use std::cell::Cell;
 
 use bytes::Bytes;
 use prost::Message;
 
-use super::{Pod, pod_wire as wire};
+use super::{Pod, Stamp, pod_wire as wire};
 
 thread_local!(static IS_WANTED: Cell<bool> = const { Cell::new(false) });
 
+/// What a template leaves out.
+#[derive(Default)]
+pub(super) struct Own {
+    pub name: String,
+    pub uid: String,
+    pub revision: String,
+    pub node: String,
+    pub ready_changed: Option<Stamp>,
+}
+
+impl Own {
+    fn swap_with(&mut self, pod: &mut wire::Pod) {
+        std::mem::swap(&mut self.name, &mut pod.metadata.name);
+        std::mem::swap(&mut self.uid, &mut pod.metadata.uid);
+        std::mem::swap(&mut self.revision, &mut pod.metadata.resource_version);
+        std::mem::swap(&mut self.node, &mut pod.spec.node_name);
+        if let Some(ready) = pod.status.conditions.iter_mut().find(|condition| condition.name == "Ready") {
+            std::mem::swap(&mut self.ready_changed, &mut ready.last_transition_time);
+        }
+    }
+
+    /// None if the template is damaged.
+    pub fn with(mut self, template: Bytes) -> Option<Pod> {
+        let mut pod = wire::Pod::decode(&template[..]).ok()?;
+        self.swap_with(&mut pod);
+        Some(Pod::new(pod, template))
+    }
+}
+
 impl Pod {
-    /// Fills `packed` in the pods that are read from now on. It costs memory, so only the calls that save pods ask.
-    pub fn keep_packed() {
+    /// Fills `template` in the pods that are read from now on. It costs memory, so only the calls that save pods ask.
+    pub fn keep_templates() {
         IS_WANTED.set(true);
     }
 
-    pub fn unpack(packed: Bytes) -> Option<Self> {
-        Some(Self::new(wire::Pod::decode(&packed[..]).ok()?, packed))
-    }
-
-    /// Whether only its name was packed, so that it must be read from the cluster again.
+    /// Whether only its name was saved, so that it must be read from the cluster again.
     pub fn is_name_only(&self) -> bool {
         self.revision == u64::MAX
     }
@@ -37,15 +63,18 @@ fn has_private_message<'a>(containers: impl Iterator<Item = &'a wire::Container>
     })
 }
 
-/// `pod` is trimmed already.
-pub(super) fn pack_if_wanted(pod: &wire::Pod) -> Bytes {
+/// `pod` is trimmed already, and is left as it was.
+pub(super) fn template_if_wanted(pod: &mut wire::Pod) -> Bytes {
     if !IS_WANTED.get() {
         return Bytes::new();
     }
-    if !has_private_message(pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses)) {
-        return pod.encode_to_vec().into();
+    if has_private_message(pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses)) {
+        let metadata = wire::Metadata { namespace: pod.metadata.namespace.clone(), ..wire::Metadata::default() };
+        return wire::Pod { metadata, ..wire::Pod::default() }.encode_to_vec().into();
     }
-    let wire::Metadata { name, namespace, uid, .. } = pod.metadata.clone();
-    let metadata = wire::Metadata { name, namespace, uid, ..wire::Metadata::default() };
-    wire::Pod { metadata, ..wire::Pod::default() }.encode_to_vec().into()
+    let mut own = Own::default();
+    own.swap_with(pod);
+    let template = pod.encode_to_vec();
+    own.swap_with(pod);
+    template.into()
 }

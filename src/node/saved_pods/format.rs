@@ -1,23 +1,20 @@
 //! The saved pods as they are stored: a base of all pods, and a head with what has changed since.
 
-use std::collections::{HashMap, HashSet};
-use std::io::{Read, Write};
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use prost::Message;
 
-use crate::cluster::model::Pod;
+use crate::cluster::model::{Columns, Pod, PodTable, uid_as_number};
+use crate::health::PodIndex;
+use crate::node::config_maps::{gunzip, gzip};
 
 /// Another release may need other fields of a pod.
-const RELEASE: &str = env!("CARGO_PKG_VERSION");
-const MOST_UNPACKED_BYTES: u64 = 512 << 20;
+const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), " in columns");
 
 /// A base or a head.
-#[derive(Clone, Message)]
+#[derive(Message)]
 pub struct Saved {
     #[prost(string, tag = "1")]
     release: String,
@@ -29,72 +26,87 @@ pub struct Saved {
     /// How many ConfigMaps the base takes.
     #[prost(uint32, tag = "4")]
     pub parts: u32,
-    #[prost(bytes = "bytes", repeated, tag = "5")]
-    pods: Vec<Bytes>,
-    /// The UIDs of the base's pods that no longer exist.
-    #[prost(string, repeated, tag = "6")]
-    gone: Vec<String>,
+    #[prost(message, required, tag = "5")]
+    pods: Columns,
+    /// The UIDs of the base's pods that no longer exist, end to end.
+    #[prost(bytes = "bytes", tag = "6")]
+    gone: Bytes,
     /// The UID of the ConfigMap that a head was written to. A copy in another cluster has a new one.
     #[prost(string, tag = "7")]
     pub written_to: String,
+    /// How many pods the cluster had.
+    #[prost(uint32, tag = "8")]
+    pub total: u32,
 }
 
-/// What a call remembers of a base, to write a head for it.
+/// What a head says of its base.
+#[derive(Clone, Copy)]
 pub struct Base {
     pub version: u64,
     pub parts: u32,
-    pub uids: Vec<Box<str>>,
 }
 
-impl Saved {
-    pub fn base(pods: &[Rc<Pod>], version: u64) -> Self {
-        let mut pods: Vec<_> = pods.iter().collect();
-        // The pods of one owner are nearly alike, and compress well side by side.
-        pods.sort_unstable_by_key(|pod| (&pod.namespace, &pod.name));
-        let pods = pods.into_iter().map(|pod| pod.packed.clone()).collect();
-        Self { release: RELEASE.into(), version, base_version: version, pods, ..Self::default() }
+/// What has changed since a base.
+#[derive(Default)]
+pub struct Changes<'a> {
+    pods: &'a [Rc<Pod>],
+    gone: Vec<u128>,
+    pub total: usize,
+}
+
+impl<'a> Changes<'a> {
+    pub fn none(total: usize) -> Self {
+        Self { total, ..Self::default() }
     }
 
-    pub fn head(base: &Base, pods: &[Rc<Pod>], version: u64, written_to: String) -> Self {
-        let existing: HashSet<_> = pods.iter().map(|pod| &pod.uid).collect();
-        Self {
-            release: RELEASE.into(),
-            version,
-            base_version: base.version,
-            parts: base.parts,
-            pods: pods.iter().filter(|pod| pod.revision > base.version).map(|pod| pod.packed.clone()).collect(),
-            gone: base.uids.iter().filter(|uid| !existing.contains(uid)).map(ToString::to_string).collect(),
-            written_to,
-        }
+    /// Since the base that `pods` were resumed from.
+    pub fn of(pods: &'a PodIndex) -> Self {
+        let read: HashSet<_> = pods.read.iter().filter_map(|pod| uid_as_number(&pod.uid)).collect();
+        let mut gone = pods.saved.forgotten();
+        let total = pods.read.len() + pods.saved.size() - gone.len();
+        gone.retain(|uid| !read.contains(uid));
+        Self { pods: &pods.read, gone, total }
     }
 
     pub fn entries(&self) -> usize {
         self.pods.len() + self.gone.len()
     }
+}
 
-    pub fn apply_to(self, by_uid: &mut HashMap<Box<str>, Rc<Pod>>) -> Option<()> {
-        self.gone.iter().for_each(|uid| drop(by_uid.remove(uid.as_str())));
-        by_uid.reserve(self.pods.len());
-        for packed in self.pods {
-            let pod = Pod::unpack(packed)?;
-            by_uid.insert(pod.uid.clone(), pod.into());
-        }
-        Some(())
+impl Saved {
+    pub fn base(pods: &PodIndex, version: u64) -> Option<Self> {
+        let pods = pods.saved.columns_with(&pods.read)?;
+        Some(Self { release: RELEASE.into(), version, base_version: version, pods, ..Self::default() })
     }
 
-    pub fn compress(mut self) -> Vec<u8> {
-        // Protobuf messages add up when they are joined, so the pods are never all encoded at once.
-        let pods = std::mem::take(&mut self.pods);
-        let pieces = pods.chunks(256).map(|pods| Self { pods: pods.into(), ..Self::default() });
-        let mut out = GzEncoder::new(Vec::new(), Compression::new(3));
-        let written = [self].into_iter().chain(pieces).try_for_each(|piece| out.write_all(&piece.encode_to_vec()));
-        written.and_then(|()| out.finish()).expect("both ends are in memory")
+    pub fn head(base: Base, changes: &Changes<'_>, version: u64, written_to: String) -> Option<Self> {
+        Some(Self {
+            release: RELEASE.into(),
+            version,
+            base_version: base.version,
+            parts: base.parts,
+            pods: PodTable::default().columns_with(changes.pods)?,
+            gone: changes.gone.iter().flat_map(|uid| uid.to_be_bytes()).collect(),
+            written_to,
+            total: changes.total.try_into().ok()?,
+        })
+    }
+
+    /// For a head: its own pods, and those of `base` that have not changed.
+    pub fn apply_to(self, base: Self) -> Option<(Vec<Rc<Pod>>, PodTable)> {
+        let mut unchanged = PodTable::new(base.pods).filter(|_| base.version == self.base_version)?;
+        let changed: Vec<_> = PodTable::new(self.pods)?.all().into_iter().cloned().collect();
+        changed.iter().for_each(|pod| unchanged.forget_pod(pod));
+        self.gone.as_chunks().0.iter().for_each(|uid| unchanged.forget(u128::from_be_bytes(*uid)));
+        Some((changed, unchanged))
+    }
+
+    pub fn compress(self) -> Vec<u8> {
+        gzip(&self.encode_to_vec())
     }
 
     /// None for what is damaged, which gzip's checksum shows, or another release's.
     pub fn decompress(compressed: &[u8]) -> Option<Self> {
-        let mut content = Vec::new();
-        GzDecoder::new(compressed).take(MOST_UNPACKED_BYTES).read_to_end(&mut content).ok()?;
-        Self::decode(Bytes::from(content)).ok().filter(|saved| saved.release == RELEASE)
+        Self::decode(Bytes::from(gunzip(compressed).ok()?)).ok().filter(|saved| saved.release == RELEASE)
     }
 }

@@ -4,7 +4,6 @@
 mod format;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,11 +12,12 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::time::timeout;
 
-use self::format::{Base, Saved};
+use self::format::{Base, Changes, Saved};
 use super::config_maps::ConfigMaps;
-use crate::cluster::model::Pod;
-use crate::cluster::{Api, Listed, Path, Watch};
-use crate::failure::Outcome;
+use crate::cluster::model::{Pod, PodTable};
+use crate::cluster::{Api, Listed, Path};
+use crate::failure::{Code, Failure, Outcome};
+use crate::health::{ClusterWatch, PodIndex};
 use crate::progress::Progress;
 
 const HEAD: &str = "noderoll-pods";
@@ -62,63 +62,69 @@ fn uid_of(object: &ConfigMap) -> String {
     object.metadata.uid.clone().unwrap_or_default()
 }
 
+fn no_uuid() -> Failure {
+    Code::Cluster.because("One of them has a UID that is no UUID.")
+}
+
 fn read_head(object: &ConfigMap) -> Option<Saved> {
     Saved::decompress(content(object)?).filter(|head| head.written_to == uid_of(object) && head.parts <= MOST_PARTS)
 }
 
 impl SavedPods {
     pub fn new(api: &Api, dry_run: bool) -> Self {
-        Pod::keep_packed();
+        Pod::keep_templates();
         Self { maps: ConfigMaps { api: api.clone(), dry_run }, seen: Rc::default() }
     }
 
-    /// The cluster's pods as a list would give them now.
-    pub async fn resume(self) -> Option<Listed<Pod>> {
+    /// The cluster's pods as a list would give them now: the saved ones that have not changed, and the rest.
+    pub async fn resume(self) -> Option<(PodTable, Listed<Pod>)> {
         timeout(TIME_TO_READ, self.read()).await.ok()?
     }
 
-    async fn read(&self) -> Option<Listed<Pod>> {
+    async fn read(&self) -> Option<(PodTable, Listed<Pod>)> {
         let object = self.maps.get_if_permitted(HEAD).await.ok()???;
         self.seen.borrow_mut().head_revision.clone_from(&object.metadata.resource_version);
         let (api, head) = (&self.maps.api, read_head(&object)?);
-        let backlog = async { api.pods_changed_since(head.version).await.ok_or(()) };
-        let (backlog, mut by_uid) = tokio::try_join!(backlog, async { self.read_base(&head).await.ok_or(()) }).ok()?;
-        let base = Base { version: head.base_version, parts: head.parts, uids: by_uid.keys().cloned().collect() };
-        head.apply_to(&mut by_uid)?;
-        let unchanged = by_uid.into_values().filter(|pod| !backlog.has(pod));
-        let (names, mut objects): (Vec<_>, Vec<_>) = unchanged.partition(|pod| pod.is_name_only());
+        let backlog = async { api.pods_changed_since(head.version, head.total).await.ok_or(()) };
+        let (backlog, base) = tokio::try_join!(backlog, async { self.read_base(&head).await.ok_or(()) }).ok()?;
+        self.seen.borrow_mut().base = Some(Base { version: head.base_version, parts: head.parts });
+        let (mut pods, mut table) = head.apply_to(base)?;
+
+        let mut names: Vec<_> = pods.extract_if(.., |pod| pod.is_name_only()).collect();
+        names.extend(table.not_quiet().into_iter().filter(|pod| pod.is_name_only()).cloned());
+        names.iter().for_each(|pod| table.forget_pod(pod));
+        names.retain(|pod| !backlog.has(pod));
         let read_again = async |pod: &Rc<Pod>| {
             let found = api.list::<Pod>(&Path::pods(&pod.namespace).only(&pod.name)).await;
             found.map(|found| found.into_iter().find(|found| found.uid == pod.uid))
         };
-        objects.extend(try_join_all(names.iter().map(read_again)).await.ok()?.into_iter().flatten());
-        backlog.complete(objects).inspect(|_| self.seen.borrow_mut().base = Some(base))
+        pods.extend(try_join_all(names.iter().map(read_again)).await.ok()?.into_iter().flatten());
+        backlog.apply(pods, &mut table).map(|rest| (table, rest))
     }
 
-    async fn read_base(&self, head: &Saved) -> Option<HashMap<Box<str>, Rc<Pod>>> {
+    async fn read_base(&self, head: &Saved) -> Option<Saved> {
         let read = async |number| self.maps.get_if_permitted(&part_name(number)).await;
         let mut compressed = Vec::new();
         for part in try_join_all((0..head.parts).map(read)).await.ok()? {
             compressed.extend_from_slice(content(&part??)?);
         }
-        let mut by_uid = HashMap::new();
-        Saved::decompress(&compressed).filter(|base| base.version == head.base_version)?.apply_to(&mut by_uid)?;
-        Some(by_uid)
+        Saved::decompress(&compressed)
     }
 
     /// A failure costs only speed, so it is a warning.
-    pub async fn save(&self, watch: &Watch<Pod>, progress: &Progress) {
-        let Some(Listed { objects: pods, version }) = watch.listed().filter(|_| !self.maps.dry_run) else { return };
-        let read_one_by_one = pods.iter().filter(|pod| pod.has_private_message()).count();
-        let is_worth_it = pods.len() >= FEWEST_PODS && read_one_by_one * PODS_PER_EXTRA < pods.len();
-        let Some(version) = version.parse().ok().filter(|_| is_worth_it) else {
+    pub async fn save(&self, cluster: &ClusterWatch, progress: &Progress) {
+        let Some(version) = cluster.version_of_pods().filter(|_| !self.maps.dry_run) else { return };
+        let pods = cluster.pods();
+        let changes = Changes::of(&pods);
+        let read_one_by_one = pods.read.iter().filter(|pod| pod.has_private_message()).count();
+        if changes.total < FEWEST_PODS || read_one_by_one * PODS_PER_EXTRA >= changes.total {
             // Left alone, they would cost each call more changes to read. If this fails, the roll's end tries again.
             if self.seen.take().head_revision.is_some() {
                 let _ = timeout(TIME_TO_SAVE, delete(&self.maps)).await;
             }
             return;
-        };
-        let why = match timeout(TIME_TO_SAVE, self.write(&pods, version)).await {
+        }
+        let why = match timeout(TIME_TO_SAVE, self.write(&pods, &changes, version)).await {
             Ok(Ok(true)) => return,
             Ok(Ok(false)) => "That is not permitted. Apply the current deploy/rbac.yaml.".into(),
             Ok(Err(failure)) => failure.message,
@@ -130,41 +136,46 @@ impl SavedPods {
     }
 
     /// False without the permission. Where another call has saved meanwhile, as in a batch, it may write nothing.
-    async fn write(&self, pods: &[Rc<Pod>], version: u64) -> Outcome<bool> {
+    async fn write(&self, pods: &PodIndex, changes: &Changes<'_>, version: u64) -> Outcome<bool> {
         let Some(object) = self.maps.get_if_permitted(HEAD).await? else { return Ok(false) };
-        let Some(object) = object else { return self.create(pods, version).await };
+        let Some(object) = object else { return self.create(pods, changes.total, version).await };
         let seen = self.seen.take();
         let stored = read_head(&object);
-        let base = seen.base.filter(|base| stored.as_ref().is_some_and(|head| head.base_version == base.version));
-        match base.map(|base| Saved::head(&base, pods, version, uid_of(&object))) {
-            Some(_) if stored.is_some_and(|head| head.version >= version) => {}
-            Some(head) if head.entries() * PODS_PER_EXTRA < pods.len() => {
+        // After a list, the pods owe nothing to any base.
+        let base = seen.base.filter(|_| pods.saved.size() > 0);
+        match base.zip(stored).filter(|(base, stored)| stored.base_version == base.version) {
+            Some((_, stored)) if stored.version >= version => {}
+            Some((base, _)) if changes.entries() * PODS_PER_EXTRA < changes.total => {
+                let head = Saved::head(base, changes, version, uid_of(&object)).ok_or_else(no_uuid)?;
                 self.maps.put(HEAD, filled(object, head.compress())).await?;
             }
             None if object.metadata.resource_version != seen.head_revision => {}
-            _ => self.write_base(object, pods, version).await?,
+            _ => self.write_base(object, pods, changes.total, version).await?,
         }
         Ok(true)
     }
 
     /// The head is created empty, since it has to name its own UID.
-    async fn create(&self, pods: &[Rc<Pod>], version: u64) -> Outcome<bool> {
+    async fn create(&self, pods: &PodIndex, total: usize, version: u64) -> Outcome<bool> {
         let is_permitted = self.maps.may_update(HEAD).await?;
         if is_permitted
             && self.maps.put(HEAD, ConfigMap::default()).await?
             && let Some(object) = self.maps.get(HEAD).await?
         {
-            self.write_base(object, pods, version).await?;
+            self.write_base(object, pods, total, version).await?;
         }
         Ok(is_permitted)
     }
 
-    async fn write_base(&self, object: ConfigMap, pods: &[Rc<Pod>], version: u64) -> Outcome<()> {
-        let compressed = Saved::base(pods, version).compress();
+    async fn write_base(&self, object: ConfigMap, pods: &PodIndex, total: usize, version: u64) -> Outcome<()> {
+        let compressed = Saved::base(pods, version).ok_or_else(no_uuid)?.compress();
         let parts = compressed.len().div_ceil(PART_BYTES).try_into().unwrap_or(u32::MAX);
-        let head = Saved::head(&Base { version, parts, uids: Vec::new() }, pods, version, uid_of(&object));
+        if parts > MOST_PARTS {
+            return Err(Code::Cluster.because(format!("They would take more than {MOST_PARTS} ConfigMaps.")));
+        }
+        let head = Saved::head(Base { version, parts }, &Changes::none(total), version, uid_of(&object));
         // The head goes first, so that only one call of a batch uploads a base.
-        if parts > MOST_PARTS || !self.maps.put(HEAD, filled(object, head.compress())).await? {
+        if !self.maps.put(HEAD, filled(object, head.ok_or_else(no_uuid)?.compress())).await? {
             return Ok(());
         }
         let write = async |(number, part): (u32, &[u8])| {

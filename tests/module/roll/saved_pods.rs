@@ -241,7 +241,8 @@ fn a_watch_cache_that_has_stalled_hides_nothing() {
     cluster.write_status("Pod", &crowd_pod(1), status("Running", false, json!({})));
 
     claim_versions(&cluster, None, &before);
-    cluster.call("proxy.fault", json!({"fault": "silence", "path": r"^/api/v1/pods\?", "times": 1}));
+    // The watches before and after the question to etcd.
+    cluster.call("proxy.fault", json!({"fault": "silence", "path": r"^/api/v1/pods\?", "times": 2}));
     let (outcome, requests) = check(&cluster);
     outcome.code(14).mentions("crowd-pod-000001");
     assert!(lists(&requests, 1000) && lists_all_pods(&requests));
@@ -251,6 +252,42 @@ fn a_watch_cache_that_has_stalled_hides_nothing() {
     let (outcome, requests) = check(&cluster);
     outcome.code(14).mentions("crowd-pod-000001");
     assert!(!lists(&requests, 1000) && !lists_all_pods(&requests));
+}
+
+#[test]
+fn a_watch_that_reaches_the_revision_of_etcd_needs_no_second_opinion() {
+    // So many that the call waits some seconds for its watch.
+    let cluster = crowded(20_000, 200);
+    save(&cluster);
+    let broken = cluster.write_status("Pod", &crowd_pod(1), status("Running", false, json!({})));
+
+    claim_versions(&cluster, Some(&broken["metadata"]["resourceVersion"]), &json!("2"));
+    let (outcome, requests) = check(&cluster);
+
+    outcome.code(14).mentions("crowd-pod-000001");
+    assert!(!lists(&requests, 1000) && !lists_all_pods(&requests));
+}
+
+#[test]
+fn a_replica_that_was_lost_among_saved_pods_is_waited_for() {
+    let cluster = crowded(PODS, 20);
+    let mut moved = cluster.get("Pod", &crowd_pod(500));
+    moved["metadata"] =
+        json!({"namespace": "crowd", "name": "moved", "ownerReferences": moved["metadata"]["ownerReferences"]});
+    moved["spec"]["nodeName"] = "agent-1".into();
+    cluster.apply(json!([moved]));
+    cluster.prepare("agent-2", json!({"holder": "saver"}));
+    cluster.step("released", "agent-2", json!({"holder": "saver"})).run().succeeded();
+
+    cluster.proxied(json!({"state": "prepared", "name": "agent-1"})).run().succeeded();
+    cluster.restart("agent-1");
+    let mut restored = cluster.proxied(json!({"state": "restored", "name": "agent-1"})).spawn();
+
+    restored.wait_for_progress("NotReplaced");
+    moved["spec"]["nodeName"] = "crowd-node-000001".into();
+    cluster.apply(json!([moved]));
+    restored.finish().succeeded();
+    assert!(!lists_all_pods(items(&cluster.call("proxy.log", json!({})))));
 }
 
 #[test]
