@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use prost::Message;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::changes::ChangeReader;
 use super::model::pod_wire::PodList;
@@ -20,6 +20,7 @@ const SHORTEST_WITH_BOOKMARK: Duration = Duration::from_secs(3);
 const WAIT_FOR_EACH_POD: Duration = Duration::from_micros(200);
 /// RKE2's etcd tells a quiet cache its revision every 5 s.
 const LONGEST_WAIT: Duration = Duration::from_secs(7);
+const PAUSE: Duration = Duration::from_millis(50);
 const PAGE_SIZE: u32 = 1000;
 
 pub struct Backlog {
@@ -68,32 +69,39 @@ impl Backlog {
         Some(Listed { objects, version: self.version.to_string() })
     }
 
-    /// It may be interrupted, and called again.
-    async fn read_up_to(&mut self, api: &Api, version: u64) -> Option<()> {
-        while self.version < version {
-            let (from, mut is_spent) = (self.version, false);
-            let request = Request::watch(Path::pods(""), &from.to_string(), SHORTEST_WITH_BOOKMARK);
-            let response = api.open(&request.accepting(Pod::ACCEPT), 0).await.ok()?;
-            let (mut reader, mut body) = (ChangeReader::new(response.headers()), response.into_body());
-            while self.version < version
-                && !is_spent
-                && let Some(frame) = timeout(SHORTEST_WITH_BOOKMARK, body.frame()).await.ok()?
-            {
-                for change in reader.read::<Pod>(frame.ok()?.data_ref().map_or(&[], |data| data)) {
-                    let change = change?;
-                    self.version = change.version.parse().ok()?;
-                    match change.object {
-                        Some(pod) => drop(self.changed.insert(uid_as_number(&pod.uid)?, change.exists.then_some(pod))),
-                        // It gets no second bookmark.
-                        None => is_spent = true,
-                    }
+    /// Whether the changes have reached `version` within `patience`. None after an error, such as an expired version.
+    async fn read_up_to(&mut self, api: &Api, version: u64, patience: Duration) -> Option<bool> {
+        let read = async {
+            while self.version < version && self.watch_once(api, version).await? {
+                // A server that answers at once must not be asked in a tight loop.
+                sleep(if self.version < version { PAUSE } else { Duration::ZERO }).await;
+            }
+            Some(())
+        };
+        timeout(patience, read).await.unwrap_or(Some(()))?;
+        Some(self.version >= version)
+    }
+
+    /// Reads up to `version` or to the watch's only bookmark. False if the watch gave nothing at all.
+    async fn watch_once(&mut self, api: &Api, version: u64) -> Option<bool> {
+        let (from, mut had_bookmark) = (self.version, false);
+        let request = Request::watch(Path::pods(""), &from.to_string(), SHORTEST_WITH_BOOKMARK);
+        let response = api.open(&request.accepting(Pod::ACCEPT), 0).await.ok()?;
+        let (mut reader, mut body) = (ChangeReader::new(response.headers()), response.into_body());
+        while self.version < version
+            && !had_bookmark
+            && let Ok(Some(frame)) = timeout(SHORTEST_WITH_BOOKMARK, body.frame()).await
+        {
+            for change in reader.read::<Pod>(frame.ok()?.data_ref().map_or(&[], |data| data)) {
+                let change = change?;
+                self.version = change.version.parse().ok()?;
+                match change.object {
+                    Some(pod) => drop(self.changed.insert(uid_as_number(&pod.uid)?, change.exists.then_some(pod))),
+                    None => had_bookmark = true,
                 }
             }
-            if self.version == from && !is_spent {
-                return None;
-            }
         }
-        Some(())
+        Some(had_bookmark || self.version != from)
     }
 }
 
@@ -108,13 +116,13 @@ impl Api {
         let is_cached = self.version_of(no_pod().with("resourceVersion", "0")).await? >= now;
         let patience = if is_cached { LONGEST_WAIT } else { (WAIT_FOR_EACH_POD * pods).min(LONGEST_WAIT) };
         let mut backlog = Backlog { changed: HashMap::new(), version, in_etcd: None };
-        if let Ok(read) = timeout(patience, backlog.read_up_to(self, now)).await {
-            return read.map(|()| backlog);
+        if backlog.read_up_to(self, now, patience).await? {
+            return Some(backlog);
         }
         // A cache that has stalled looks like one with no news, so etcd is asked which pods have changed.
         let revisions = self.revisions_of_pods().await?;
-        timeout(LONGEST_WAIT, backlog.read_up_to(self, *revisions.by_uid.values().max()?)).await.ok()??;
-        Some(Backlog { in_etcd: Some(revisions), ..backlog })
+        let is_complete = backlog.read_up_to(self, *revisions.by_uid.values().max()?, LONGEST_WAIT).await?;
+        is_complete.then_some(Backlog { in_etcd: Some(revisions), ..backlog })
     }
 
     async fn version_of(&self, pods: Path) -> Option<u64> {

@@ -61,6 +61,8 @@ struct Judge<'a> {
     /// The other nodes that are not Ready. Their pods can still say that they are.
     down_nodes: BTreeSet<&'a str>,
     asked: BTreeSet<&'a str>,
+    /// The pods that serve any of the webhooks.
+    backends: Vec<&'a Rc<Pod>>,
 }
 
 /// The holds on the `due` pods, by UID. `is_given_up` says whether a hold on a pod is no longer in force.
@@ -77,7 +79,9 @@ pub fn find(
     let asked = it.leaving.values().filter(|it| it.in_flight || it.accepted).map(|it| &*it.pod.uid).collect();
     let down_nodes = it.cluster.nodes.iter().filter(|node| !node.is_ready() && node.name != it.node);
     let down_nodes = down_nodes.map(|node| node.name.as_str()).collect();
-    let mut judge = Judge { it, sizes, pods, going_nodes, down_nodes, asked };
+    let backends = it.webhooks.iter().flat_map(|webhook| webhook.backends(it.cluster)).map(|pod| (&pod.uid, pod));
+    let backends = backends.collect::<BTreeMap<_, _>>().into_values().collect();
+    let mut judge = Judge { it, sizes, pods, going_nodes, down_nodes, asked, backends };
 
     due.sort_by_key(|leaving| (judge.is_backend(&leaving.pod), &leaving.pod.name));
     let mut holds = BTreeMap::new();
@@ -101,8 +105,9 @@ fn pods_by_owner<'a>(
     sizes: &mut Sizes,
 ) -> BTreeMap<OwnerKey, Vec<&'a Pod>> {
     let is_client = |pod: &Pod| it.options.moves(pod) && it.webhooks.iter().any(|webhook| webhook.covers(pod));
-    let with_clients = going_nodes.iter().filter(|_| !it.webhooks.is_empty());
-    let elsewhere = with_clients.flat_map(|node| it.cluster.pods_on(node)).filter(|pod| is_client(pod));
+    // Without a webhook no pod is a client, and those of a whole batch need not be unpacked.
+    let searched = going_nodes.iter().filter(|_| !it.webhooks.is_empty());
+    let elsewhere = searched.flat_map(|node| it.cluster.pods_on(node)).filter(|pod| is_client(pod));
     for pod in it.leaving.values().map(|leaving| &leaving.pod).chain(elsewhere).filter(|pod| !pod.is_finished()) {
         sizes.entry(it.cluster.owner_of(pod)).or_insert_with(|| (pod.clone(), 0));
     }
@@ -184,7 +189,8 @@ impl Judge<'_> {
     }
 
     fn other_backends(&self, pod: &Pod, webhook: &Webhook) -> impl Iterator<Item = &Rc<Pod>> {
-        webhook.backends(self.it.cluster).filter(move |other| other.uid != pod.uid && !other.is_finished())
+        let pods = self.backends.iter().copied();
+        pods.filter(move |other| webhook.is_served_by(other) && other.uid != pod.uid && !other.is_finished())
     }
 
     /// A client's replacement must not be created while its webhook has no ready backend.

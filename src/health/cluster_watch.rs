@@ -10,11 +10,13 @@ use crate::cluster::model::{Node, Pod, PodTable, Workload, WorkloadKind};
 use crate::cluster::{Api, ApiError, Listed, Listener, Path, Shortcut, Watch};
 use crate::failure::Outcome;
 
+/// The saved pods that have not changed, and the rest.
+pub type Resumed = (PodTable, Listed<Pod>);
+
 /// What may save a list.
 #[derive(Default)]
-pub struct HeadStart {
-    /// The saved pods that have not changed, and the rest.
-    pub pods: Option<LocalBoxFuture<'static, Option<(PodTable, Listed<Pod>)>>>,
+pub struct Shortcuts {
+    pub pods: Option<LocalBoxFuture<'static, Option<Resumed>>>,
     pub nodes: Option<Watch<Node>>,
 }
 
@@ -45,7 +47,7 @@ impl ClusterWatch {
         api: &Api,
         namespace: &str,
         required: &[WorkloadKind],
-        HeadStart { pods, nodes }: HeadStart,
+        Shortcuts { pods, nodes }: Shortcuts,
     ) -> Outcome<Rc<Self>> {
         let unchanged = Unchanged::default();
         let kept = unchanged.clone();
@@ -74,7 +76,7 @@ impl ClusterWatch {
 
     /// For a drain outside a roll, which needs no permission for workloads.
     pub async fn for_drain(api: &Api) -> Outcome<Rc<Self>> {
-        Self::start(api, "", &[], HeadStart::default()).await.inspect(|watch| watch.pod_changes.stop_history())
+        Self::start(api, "", &[], Shortcuts::default()).await.inspect(|watch| watch.pod_changes.stop_history())
     }
 
     pub fn pods(&self) -> PodIndex {

@@ -26,7 +26,7 @@ use std::time::Duration;
 
 pub use self::cause::{why_not_ready, why_stuck};
 pub use self::check::{Exemptions, Tolerance, Verdict};
-pub use self::cluster_watch::{ClusterWatch, HeadStart};
+pub use self::cluster_watch::{ClusterWatch, Resumed, Shortcuts};
 pub use self::events::attach_events;
 pub use self::gate::{Gate, Subject, why_unasked};
 pub use self::gate_objects::{Field, ObjectGate, Test};

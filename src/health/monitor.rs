@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::check::{Verdict, check_cluster};
 use super::gate_watch::WatchedGate;
 use super::pod::{PodHistory, PodVerdict};
-use super::{ClusterWatch, Exemptions, Filter, Gate, HeadStart, OwnerKey, Record, Snapshot, why_unasked};
+use super::{ClusterWatch, Exemptions, Filter, Gate, OwnerKey, Record, Shortcuts, Snapshot, why_unasked};
 use crate::cluster::model::{Node, Workload, WorkloadKind};
 use crate::cluster::{Api, Look, Path, Watch};
 use crate::failure::{Code, Outcome};
@@ -26,12 +26,12 @@ pub struct Monitor {
 impl Monitor {
     /// An empty `namespace` watches them all.
     pub async fn start(api: &Api, gates: &[Gate], namespace: &str) -> Outcome<Self> {
-        Self::start_by(api, gates, namespace, HeadStart::default()).await
+        Self::start_by(api, gates, namespace, Shortcuts::default()).await
     }
 
-    pub async fn start_by(api: &Api, gates: &[Gate], namespace: &str, head_start: HeadStart) -> Outcome<Self> {
+    pub async fn start_by(api: &Api, gates: &[Gate], namespace: &str, shortcuts: Shortcuts) -> Outcome<Self> {
         let gates = WatchedGate::start_all(api, gates.iter()).await?;
-        let cluster = ClusterWatch::start(api, namespace, &WorkloadKind::REQUIRED, head_start).await?;
+        let cluster = ClusterWatch::start(api, namespace, &WorkloadKind::REQUIRED, shortcuts).await?;
         let history = PodHistory::beginning_with(&cluster.pods().not_quiet());
         Ok(Self { api: api.clone(), cluster, other_daemon_sets: BTreeMap::new(), gates, history })
     }

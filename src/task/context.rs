@@ -12,7 +12,7 @@ use super::publish::Published;
 use crate::cluster::model::Node;
 use crate::cluster::{Api, Connection, Watch};
 use crate::failure::{Code, Failure, Outcome};
-use crate::health::{HeadStart, Monitor};
+use crate::health::{Monitor, Shortcuts};
 use crate::host;
 use crate::node::{self, NodeWriter, SavedPods, Store};
 use crate::options::RollOptions;
@@ -157,8 +157,8 @@ impl<'a> Turn<'a> {
     /// Watches the whole cluster, from where the roll's last call has saved its pods.
     pub async fn monitor(self, nodes: Option<Watch<Node>>) -> Outcome<(Monitor, SavedPods)> {
         let saved = SavedPods::new(self.api, self.cx.check_mode);
-        let head_start = HeadStart { pods: Some(Box::pin(saved.clone().resume())), nodes };
-        let monitor = Monitor::start_by(self.api, &self.options.health.gates, "", head_start);
+        let shortcuts = Shortcuts { pods: Some(Box::pin(saved.clone().resume())), nodes };
+        let monitor = Monitor::start_by(self.api, &self.options.health.gates, "", shortcuts);
         Ok((monitor.await?, saved))
     }
 

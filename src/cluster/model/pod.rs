@@ -244,13 +244,13 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
-    /// Whether it is healthy, whatever the time and whatever a call has seen before. Nearly all pods are.
+    /// Whether it is healthy, whatever the time and whatever a call has seen before. One that ever restarted is not.
     pub fn is_quiet(&self) -> bool {
         let is_well = self.phase == Phase::Succeeded || (self.ready && self.owned_by("Job").is_none());
         is_well && !self.is_terminating() && self.containers.is_empty()
     }
 
-    /// That of its controller. A pod without one, or a static pod, is its own owner.
+    /// The name of its controller. A pod without one, or a static pod, is its own owner.
     pub fn owner_name(&self) -> &str {
         self.controller.as_ref().filter(|_| !self.mirror).map_or(&self.name, |owner| &owner.name)
     }

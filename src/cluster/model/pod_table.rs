@@ -156,7 +156,10 @@ impl Rows {
                 node: row.node.into(),
                 ready_changed: (row.ready_changed != 0).then_some(Stamp { seconds: row.ready_changed.cast_signed() }),
             };
-            own.with(group.template.clone()).expect("this release wrote it, and its checksum held").into()
+            // Its checksum has held. To try every template beforehand would cost more than the rest of the table.
+            own.with(group.template.clone())
+                .expect("delete ConfigMap kube-system/noderoll-pods, which was edited")
+                .into()
         })
     }
 }
@@ -223,8 +226,7 @@ impl PodTable {
         (0..self.rows.unpacked.len()).map(|row| self.rows.uid(row)).filter(|uid| self.outdated.contains(uid)).collect()
     }
 
-    /// How many pods it was made with.
-    pub fn size(&self) -> usize {
+    pub fn original_size(&self) -> usize {
         self.rows.unpacked.len()
     }
 
@@ -233,7 +235,7 @@ impl PodTable {
     }
 
     fn current_rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.size()).filter(|row| self.is_current(*row))
+        (0..self.original_size()).filter(|row| self.is_current(*row))
     }
 
     /// Each pod's UID and revision.
@@ -247,7 +249,7 @@ impl PodTable {
 
     /// This unpacks them all.
     pub fn all(&self) -> Vec<&Rc<Pod>> {
-        self.pods(&mut (0..self.size()))
+        self.pods(&mut (0..self.original_size()))
     }
 
     pub fn not_quiet(&self) -> Vec<&Rc<Pod>> {

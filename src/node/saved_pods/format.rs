@@ -63,7 +63,7 @@ impl<'a> Changes<'a> {
     pub fn of(pods: &'a PodIndex) -> Self {
         let read: HashSet<_> = pods.read.iter().filter_map(|pod| uid_as_number(&pod.uid)).collect();
         let mut gone = pods.saved.forgotten();
-        let total = pods.read.len() + pods.saved.size() - gone.len();
+        let total = pods.read.len() + pods.saved.original_size() - gone.len();
         gone.retain(|uid| !read.contains(uid));
         Self { pods: &pods.read, gone, total }
     }
@@ -94,7 +94,7 @@ impl Saved {
 
     /// For a head: its own pods, and those of `base` that have not changed.
     pub fn apply_to(self, base: Self) -> Option<(Vec<Rc<Pod>>, PodTable)> {
-        let mut unchanged = PodTable::new(base.pods).filter(|_| base.version == self.base_version)?;
+        let mut unchanged = PodTable::new(base.pods)?;
         let changed: Vec<_> = PodTable::new(self.pods)?.all().into_iter().cloned().collect();
         changed.iter().for_each(|pod| unchanged.forget_pod(pod));
         self.gone.as_chunks().0.iter().for_each(|uid| unchanged.forget(u128::from_be_bytes(*uid)));

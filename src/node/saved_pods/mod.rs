@@ -14,10 +14,10 @@ use tokio::time::timeout;
 
 use self::format::{Base, Changes, Saved};
 use super::config_maps::ConfigMaps;
-use crate::cluster::model::{Pod, PodTable};
-use crate::cluster::{Api, Listed, Path};
+use crate::cluster::model::Pod;
+use crate::cluster::{Api, Path};
 use crate::failure::{Code, Failure, Outcome};
-use crate::health::{ClusterWatch, PodIndex};
+use crate::health::{ClusterWatch, PodIndex, Resumed};
 use crate::progress::Progress;
 
 const HEAD: &str = "noderoll-pods";
@@ -76,12 +76,12 @@ impl SavedPods {
         Self { maps: ConfigMaps { api: api.clone(), dry_run }, seen: Rc::default() }
     }
 
-    /// The cluster's pods as a list would give them now: the saved ones that have not changed, and the rest.
-    pub async fn resume(self) -> Option<(PodTable, Listed<Pod>)> {
+    /// The cluster's pods as a list would give them now.
+    pub async fn resume(self) -> Option<Resumed> {
         timeout(TIME_TO_READ, self.read()).await.ok()?
     }
 
-    async fn read(&self) -> Option<(PodTable, Listed<Pod>)> {
+    async fn read(&self) -> Option<Resumed> {
         let object = self.maps.get_if_permitted(HEAD).await.ok()???;
         self.seen.borrow_mut().head_revision.clone_from(&object.metadata.resource_version);
         let (api, head) = (&self.maps.api, read_head(&object)?);
@@ -108,7 +108,7 @@ impl SavedPods {
         for part in try_join_all((0..head.parts).map(read)).await.ok()? {
             compressed.extend_from_slice(content(&part??)?);
         }
-        Saved::decompress(&compressed)
+        Saved::decompress(&compressed).filter(|base| base.version == head.base_version)
     }
 
     /// A failure costs only speed, so it is a warning.
@@ -142,7 +142,7 @@ impl SavedPods {
         let seen = self.seen.take();
         let stored = read_head(&object);
         // After a list, the pods owe nothing to any base.
-        let base = seen.base.filter(|_| pods.saved.size() > 0);
+        let base = seen.base.filter(|_| pods.saved.original_size() > 0);
         match base.zip(stored).filter(|(base, stored)| stored.base_version == base.version) {
             Some((_, stored)) if stored.version >= version => {}
             Some((base, _)) if changes.entries() * PODS_PER_EXTRA < changes.total => {

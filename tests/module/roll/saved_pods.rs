@@ -4,6 +4,8 @@ use super::*;
 
 const PODS: usize = 1100;
 const HEAD: &str = "kube-system/noderoll-pods";
+/// The short watches that read the changes since the pods were saved.
+const BACKLOG: &str = r"^/api/v1/pods\?.*timeoutSeconds=3&";
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
 
 fn crowded(pods: usize, nodes: usize) -> Cluster {
@@ -210,8 +212,9 @@ fn after_any_doubt_the_pods_are_listed() {
     };
 
     each_case(["expire", "silence", "close", "reset"], |fault| {
-        cluster.call("proxy.fault", json!({"fault": fault, "path": r"^/api/v1/pods\?", "watch": true, "times": 1}));
+        cluster.call("proxy.fault", json!({"fault": fault, "path": BACKLOG, "watch": true}));
         finds_it_by_a_list();
+        cluster.call("proxy.heal", json!({}));
     });
     // As after the pods' own etcd was restored.
     claim_versions(&cluster, Some(&json!("2")), &json!("2"));
@@ -241,13 +244,13 @@ fn a_watch_cache_that_has_stalled_hides_nothing() {
     cluster.write_status("Pod", &crowd_pod(1), status("Running", false, json!({})));
 
     claim_versions(&cluster, None, &before);
-    // The watches before and after the question to etcd.
-    cluster.call("proxy.fault", json!({"fault": "silence", "path": r"^/api/v1/pods\?", "times": 2}));
+    cluster.call("proxy.fault", json!({"fault": "silence", "path": BACKLOG}));
     let (outcome, requests) = check(&cluster);
     outcome.code(14).mentions("crowd-pod-000001");
     assert!(lists(&requests, 1000) && lists_all_pods(&requests));
 
     // A cache that is as far as etcd needs no second opinion.
+    cluster.call("proxy.heal", json!({}));
     claim_versions(&cluster, Some(&version(1)), &version(1));
     let (outcome, requests) = check(&cluster);
     outcome.code(14).mentions("crowd-pod-000001");
@@ -263,9 +266,14 @@ fn a_watch_that_reaches_the_revision_of_etcd_needs_no_second_opinion() {
 
     claim_versions(&cluster, Some(&broken["metadata"]["resourceVersion"]), &json!("2"));
     let (outcome, requests) = check(&cluster);
-
     outcome.code(14).mentions("crowd-pod-000001");
     assert!(!lists(&requests, 1000) && !lists_all_pods(&requests));
+
+    // One that gives nothing needs it, but no list of whole pods.
+    cluster.call("proxy.fault", json!({"fault": "silence", "path": BACKLOG, "times": 1}));
+    let (outcome, requests) = check(&cluster);
+    outcome.code(14).mentions("crowd-pod-000001");
+    assert!(lists(&requests, 1000) && !lists_all_pods(&requests));
 }
 
 #[test]
