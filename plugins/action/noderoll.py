@@ -158,7 +158,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
         def attempt(available: dict[str, Path], upload: str | None) -> tuple[Reports, str]:
             checksums = {cpu: binaries.checksum(path) for cpu, path in available.items()}
-            command = f"{self._launcher.verify(checksums, upload)}; {script}"
+            command = f"{self._launcher.verify(checksums, upload, binaries.verified_on(self._target()))}; {script}"
             if not inline:
                 command = self._stage_script(command)
             with watching():
@@ -183,6 +183,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 "The noderoll binary could not be installed and verified. It needs sha256sum, and a folder where "
                 f"programs may run, which the variable noderoll_cache_dir names. {errors}"
             )
+        binaries.note_verified(self._target(), reports["verified"][0])
         return reports, errors
 
     def _why_nothing_ran(self, errors: str) -> str:

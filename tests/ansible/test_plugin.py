@@ -28,6 +28,24 @@ def test_the_binary_is_uploaded_once_and_again_only_when_damaged(site):
     inspect(site).failed(f"{cached.parent} must be a folder that this user owns, with mode 700")
 
 
+def test_a_run_takes_a_second_checksum_only_of_a_binary_that_has_changed(site):
+    site = site(servers=1)
+    inspect(site).succeeded()
+    [cached] = (site.home("server-1") / ".noderoll").iterdir()
+    sums = site.folder / "sums"
+    site.write(site.home("server-1") / "bin/sha256sum", f"#!/bin/sh\necho >>{sums}\nexec {shutil.which('sha256sum')}\n")
+    inspect(site).succeeded()
+    assert sums.read_text() == "\n"
+
+    # The same inode, size and time of modification.
+    same = site.folder / "same"
+    damage = f"touch -r {cached} {same} && printf '#' | dd of={cached} conv=notrunc && touch -r {same} {cached}"
+    call = {"noderoll": {"state": "inspected"}}
+    run = site.play({"tasks": [call, {"raw": damage}, call]}, "-v").succeeded()
+    assert run.output.count("uploading the binary") == 1
+    assert cached.read_bytes() == (ROOT / "library/noderoll").read_bytes()
+
+
 def test_an_unsupported_cpu_is_named(site):
     site = site(servers=1)
     site.write(site.home("server-1") / "bin/uname", "#!/bin/sh\necho Linux riscv64\n")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -40,6 +41,23 @@ def checksum(path: Path) -> str:
     status = path.stat()
     name = f"binary-{status.st_dev}-{status.st_ino}-{status.st_ctime_ns}"
     return _once_a_run(name, lambda: hashlib.sha256(path.read_bytes()).hexdigest())
+
+
+def verified_on(host: str) -> str:
+    """What the host said of its copy when this run last verified that. Empty if it has not."""
+    with suppress(FileNotFoundError):
+        return _verified_file(host).read_text()
+    return ""
+
+
+def note_verified(host: str, description: str) -> None:
+    """The text comes from the host, and goes into a command. A task that reads half of it takes a checksum."""
+    if re.fullmatch(r"[\w:.+ -]+", description, re.ASCII) and description != verified_on(host):
+        _verified_file(host).write_text(description)
+
+
+def _verified_file(host: str) -> Path:
+    return Path(constants.DEFAULT_LOCAL_TMP, f"noderoll-verified-{hashlib.sha256(host.encode()).hexdigest()}")
 
 
 def provide(platform: str, say: Callable[[str], None]) -> tuple[str, Path]:

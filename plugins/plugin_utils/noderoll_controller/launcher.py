@@ -18,6 +18,7 @@ from .text import Data
 # These may hold credentials. A command line shows in `ps`, in sudo's log and at -vvv.
 SECRET_OPTIONS = ("api_key", "password", "host", "proxy", "proxy_headers", "restart_command")
 LONGEST_COMMAND = 32_000
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,11 @@ class Launcher:
     cache_dir: str | None
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
-    def verify(self, checksums: Mapping[str, str], upload: str | None) -> str:
-        """Reports `ready` with the binary's path, or ends with `unsafe` or `absent`. Installs `upload` first."""
+    def verify(self, checksums: Mapping[str, str], upload: str | None, verified: str) -> str:
+        """Reports `ready` with the binary's path, or ends with `unsafe` or `absent`. Installs `upload` first.
+
+        A checksum takes a tenth of a second, so it is left out while the file is as an earlier call has `verified` it.
+        """
         by_cpu = " ".join(f'"Linux {cpu}") sum={checksum};;' for cpu, checksum in checksums.items())
         steps = [
             self._locate(),
@@ -44,8 +48,12 @@ class Launcher:
                 f'cp {quote(upload)} "$binary.$$" && chmod 700 "$binary.$$" && mv -f "$binary.$$" "$binary"',
                 'rm -f "$binary.$$"',
             ]
-        intact = '[ -x "$binary" ] && [ "$(sha256sum <"$binary")" = "$sum  -" ]'
-        steps += [f"{intact} || {{ {self._say('absent', '$platform')}; exit; }}", self._say("ready", "$binary")]
+        # Any write changes the file's ctime, and a crash that could lose its content changes the boot ID.
+        steps += [f'{{ read -r boot <{BOOT_ID} && file=$(stat -c "$sum $boot %d %i %s %z" "$binary"); }} 2>/dev/null']
+        unchanged = f'[ "$file" = {quote(verified or "never")} ]'
+        intact = f'[ -x "$binary" ] && {{ {unchanged} || [ "$(sha256sum <"$binary")" = "$sum  -" ]; }}'
+        steps += [f"{intact} || {{ {self._say('absent', '$platform')}; exit; }}"]
+        steps += [self._say("verified", "$file"), self._say("ready", "$binary")]
         return "; ".join(steps)
 
     def run(self, arguments: Data, environment: str, own_files: list[str]) -> str:
