@@ -21,20 +21,24 @@ PLAIN_LOOP = Path(__file__).with_name("plain_loop.yml")
 STEPS = ("check", "drain", "restart", "prove", "settle")
 PLAIN_STEPS = {"Drain": "drain", "Restart": "restart", "Uncordon": "settle", "Wait": "settle"}
 HOLD, ANSIBLE, TOTAL, UNHELD = "hold for probes", "Ansible's own share", "total", "total without the hold"
-MOVED = "pods moved"
+MOVED, OUTSIDE = "pods moved", "  of it, outside the turns"
 SERVICES = {"three": "three replicas on one node", "single": "one replica, with surge"}
 
 
 def playbook_figures(run):
     figures = Counter()
-    in_module = busy_until = 0
+    in_module = in_turns = busy_until = 0
+    first_turn = max(task["ended"] for task in run.tasks if task["task"] == "Queue the turns")
     for call in run.module_calls:
         result = call["result"]
         figures.update(result["timings"])
         figures.update({"settle": -result.get("held", 0), HOLD: result.get("held", 0), MOVED: len(result["evicted"])})
         # Calls that ran side by side count once.
-        in_module += min(result["elapsed"], call["ended"] - busy_until)
+        seconds = min(result["elapsed"], call["ended"] - busy_until)
+        in_module += seconds
+        in_turns += seconds if call["ended"] > first_turn else 0
         busy_until = call["ended"]
+    figures[OUTSIDE] = run.seconds - in_module - (busy_until - first_turn - in_turns)
     return {**figures, ANSIBLE: run.seconds - in_module, TOTAL: run.seconds, UNHELD: run.seconds - figures[HOLD]}
 
 
@@ -87,7 +91,7 @@ def medians(rounds):
 def print_times(runs):
     ours, plain = map(medians, side_by_side(time_by_step, runs))
     print(f"{f'five nodes, median of {runs}':28}{'playbook':>10}{'plain loop':>12}")
-    for row in (*STEPS, HOLD, ANSIBLE, TOTAL, UNHELD):
+    for row in (*STEPS, HOLD, ANSIBLE, OUTSIDE, TOTAL, UNHELD):
         left, right = (f"{figures[row]:.1f} s" if row in figures else "-" for figures in (ours, plain))
         print(f"{row:28}{left:>10}{right:>12}")
     print(f"{MOVED:28}{ours[MOVED]:>10g}{plain[MOVED]:>12g}")
