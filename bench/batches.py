@@ -22,7 +22,7 @@ def batch(bench: Bench) -> None:
 
 
 def whole(bench: Bench) -> None:
-    """Takes a batch of 250 nodes with 110 owners each out, and then restores it. It takes over an hour."""
+    """Takes a batch of 250 nodes with 110 owners each out, and then restores it. It takes half an hour or more."""
     size = 12 if bench.small else 250
     info = _crowded(bench, size + 1, pods=110 * (size + 1), owners=110 * (size + 1))
     names = [numbered("node", number) for number in range(size)]

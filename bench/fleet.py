@@ -21,7 +21,7 @@ class Cost:
 
 
 def fleet(bench: Bench) -> None:
-    """Rolls 100 nodes with 3,000 pods, and 1,000 with 20,000. It takes two hours, unless --turns cuts it short."""
+    """Rolls 100 nodes with 3,000 pods, and 1,000 with 20,000. It takes an hour or two, unless --turns cuts it short."""
     nodes = 6 if bench.small else 100
     small = _roll(bench, nodes, pods=30 * nodes, most_of_healthy=0.25)
     large = _roll(bench, 10 * nodes, pods=200 * nodes, most_of_healthy=0.1)

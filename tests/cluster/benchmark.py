@@ -18,10 +18,11 @@ from .playbook import ROLL, Run
 from .services import called_services
 
 PLAIN_LOOP = Path(__file__).with_name("plain_loop.yml")
+BARE_CALLS = Path(__file__).with_name("bare_calls.yml")
 STEPS = ("check", "drain", "restart", "prove", "settle")
 PLAIN_STEPS = {"Drain": "drain", "Restart": "restart", "Uncordon": "settle", "Wait": "settle"}
 HOLD, ANSIBLE, TOTAL, UNHELD = "hold for probes", "Ansible's own share", "total", "total without the hold"
-MOVED, OUTSIDE = "pods moved", "  of it, outside the turns"
+MOVED, OUTSIDE, BARE = "pods moved", "  of it, outside the turns", "  a playbook of bare calls"
 SERVICES = {"three": "three replicas on one node", "single": "one replica, with surge"}
 
 
@@ -63,7 +64,10 @@ def full_roll(cluster, playbook, scratch, *arguments):
 def time_by_step(cluster, playbook, scratch):
     with cluster.workload():
         run = full_roll(cluster, playbook, scratch)
-    return playbook_figures(run) if playbook == ROLL else plain_figures(run)
+        if playbook != ROLL:
+            return plain_figures(run)
+        bare = Run(cluster.inventory, scratch, playbook=BARE_CALLS).succeeds()
+    return {**playbook_figures(run), BARE: bare.seconds}
 
 
 def gaps(cluster, playbook, scratch):
@@ -91,7 +95,7 @@ def medians(rounds):
 def print_times(runs):
     ours, plain = map(medians, side_by_side(time_by_step, runs))
     print(f"{f'five nodes, median of {runs}':28}{'playbook':>10}{'plain loop':>12}")
-    for row in (*STEPS, HOLD, ANSIBLE, OUTSIDE, TOTAL, UNHELD):
+    for row in (*STEPS, HOLD, ANSIBLE, OUTSIDE, BARE, TOTAL, UNHELD):
         left, right = (f"{figures[row]:.1f} s" if row in figures else "-" for figures in (ours, plain))
         print(f"{row:28}{left:>10}{right:>12}")
     print(f"{MOVED:28}{ours[MOVED]:>10g}{plain[MOVED]:>12g}")
