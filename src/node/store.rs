@@ -1,6 +1,7 @@
 //! Keeps the ledger in one ConfigMap. A large one is packed, and the bulk of its claims goes to annexes.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
@@ -23,10 +24,13 @@ const MOST_PLAIN_BYTES: usize = 8 << 10;
 /// No node is claimed beyond this. The rest of the ConfigMap's 1 MiB is for what the turns add, since a write that
 /// fails later would leave a drained node out.
 const MOST_BYTES_TO_CLAIM: usize = 320 << 10;
-const TIME_TO_TIDY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub struct Store(ConfigMaps);
+pub struct Store {
+    maps: ConfigMaps,
+    /// Set by a write that leaves no roll running.
+    ended_last_roll: Rc<Cell<bool>>,
+}
 
 pub struct LedgerWatch {
     store: Store,
@@ -93,7 +97,7 @@ impl LedgerWatch {
         let (mut ledger, mut missed) = (self.current()?, None);
         loop {
             let claims = ledger.claims.iter_mut().filter(|(node, _)| picks(node)).map(|(_, claim)| claim).collect();
-            match self.annexes.make_whole(&self.store.0, claims).await? {
+            match self.annexes.make_whole(&self.store.maps, claims).await? {
                 None => return Ok(ledger),
                 Some(key) if missed.as_ref() == Some(&key) => return Err(annexes::lost(&key)),
                 // The watch may lag, and name an annex that has rightly been dropped.
@@ -104,7 +108,7 @@ impl LedgerWatch {
 
     /// For a claim that this call holds.
     pub async fn make_whole(&self, claim: &mut Claim) -> Outcome<()> {
-        self.annexes.make_whole(&self.store.0, vec![claim]).await?.map_or(Ok(()), |key| Err(annexes::lost(&key)))
+        self.annexes.make_whole(&self.store.maps, vec![claim]).await?.map_or(Ok(()), |key| Err(annexes::lost(&key)))
     }
 
     /// Whether the ledger has changed since the last call, to one for which `holds`.
@@ -120,27 +124,27 @@ impl LedgerWatch {
 }
 
 impl Store {
-    pub fn new(api: &Api, dry_run: bool) -> Self {
-        Self(ConfigMaps { api: api.clone(), dry_run })
+    pub fn new(api: &Api, dry_run: bool, ended_last_roll: Rc<Cell<bool>>) -> Self {
+        Self { maps: ConfigMaps { api: api.clone(), dry_run }, ended_last_roll }
     }
 
     pub async fn read(&self) -> Outcome<Ledger> {
-        Ok(parse(self.0.get(NAME).await?.as_ref())?)
+        Ok(parse(self.maps.get(NAME).await?.as_ref())?)
     }
 
     /// For the states that need no permission to read it: None without that.
     pub async fn read_if_permitted(&self) -> Outcome<Option<Ledger>> {
-        Ok(self.0.get_if_permitted(NAME).await?.map(|stored| parse(stored.as_ref())).transpose()?)
+        Ok(self.maps.get_if_permitted(NAME).await?.map(|stored| parse(stored.as_ref())).transpose()?)
     }
 
     pub fn watch(&self) -> LedgerWatch {
         let (annexes, judged) = Default::default();
-        LedgerWatch { store: self.clone(), watch: self.0.watch(NAME), annexes, judged }
+        LedgerWatch { store: self.clone(), watch: self.maps.watch(NAME), annexes, judged }
     }
 
     /// Fails as the write would that adds the last claims of `ledger`.
     pub async fn check_room(&self, mut ledger: Ledger) -> Outcome<()> {
-        if ledger.is_bulky() && annexes::are_permitted(&self.0).await? {
+        if ledger.is_bulky() && annexes::are_permitted(&self.maps).await? {
             ledger.move_to_annexes(|_| annexes::new_key(u64::MAX));
         }
         require_room(fill(&mut ConfigMap::default(), &ledger), &ledger)
@@ -148,7 +152,7 @@ impl Store {
 
     /// False if there were none.
     pub async fn delete_saved_pods(&self) -> Outcome<bool> {
-        saved_pods::delete(&self.0).await
+        saved_pods::delete(&self.maps).await
     }
 
     /// After a conflict `change` runs again, perhaps on its own earlier result whose answer was lost.
@@ -162,7 +166,7 @@ impl Store {
         mut change: impl FnMut(&mut Ledger) -> Result<T, Refusal>,
     ) -> Outcome<Result<T, Refusal>> {
         loop {
-            let stored = self.0.get(NAME).await?;
+            let stored = self.maps.get(NAME).await?;
             let before = parse(stored.as_ref())?;
             let mut after = before.clone();
             let result = change(&mut after);
@@ -177,32 +181,31 @@ impl Store {
     /// `object` holds `before`. False if the ConfigMap has changed since it was read.
     async fn write(&self, mut object: ConfigMap, before: &Ledger, mut after: Ledger) -> Outcome<bool> {
         let revision = object.metadata.resource_version.as_ref().map(|it| it.parse().unwrap_or(0));
-        if after.is_bulky() && annexes::are_permitted(&self.0).await? {
-            if revision.is_none() && !self.0.dry_run {
+        if after.is_bulky() && annexes::are_permitted(&self.maps).await? {
+            if revision.is_none() && !self.maps.dry_run {
                 // Annexes are tied to a revision of the ledger, so that is created first.
                 fill(&mut object, before);
-                return self.0.put(NAME, object).await.map(|_| false);
+                return self.maps.put(NAME, object).await.map(|_| false);
             }
-            annexes::move_out(&self.0, &mut after, before, revision.unwrap_or(0)).await?;
+            annexes::move_out(&self.maps, &mut after, before, revision.unwrap_or(0)).await?;
         }
         // A finalizer would keep a deleted ConfigMap with its claims, so such a one is emptied instead.
         let is_written = if after == Ledger::default() && object.metadata.finalizers.as_ref().is_none_or(Vec::is_empty)
         {
-            self.0.delete(&object).await?
+            self.maps.delete(&object).await?
         } else {
             let size = fill(&mut object, &after);
             if after.claims.len() > before.claims.len() {
                 require_room(size, &after)?;
             }
-            self.0.put(NAME, object).await?
+            self.maps.put(NAME, object).await?
         };
         if is_written && before.annex_keys().next().is_some() && after.annex_keys().next().is_none() {
             // The change itself has succeeded, and the next large batch drops what is left.
-            let _ = annexes::delete_all(&self.0, revision.unwrap_or(0)).await;
+            let _ = annexes::delete_all(&self.maps, revision.unwrap_or(0)).await;
         }
-        if is_written && before.has_running_roll() && !after.has_running_roll() {
-            // The same holds here: the next roll replaces them.
-            let _ = tokio::time::timeout(TIME_TO_TIDY, self.delete_saved_pods()).await;
+        if is_written && before.has_running_roll() != after.has_running_roll() {
+            self.ended_last_roll.set(!after.has_running_roll());
         }
         Ok(is_written)
     }

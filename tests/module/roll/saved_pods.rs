@@ -102,6 +102,27 @@ fn a_turn_after_the_first_downloads_a_quarter_of_a_health_check_at_most() {
 }
 
 #[test]
+fn a_slow_delete_of_the_saved_pods_is_waited_for_and_a_refused_one_is_a_warning() {
+    let cluster = crowded(PODS, 20);
+    let roll_with = |node: &str, fault: Value| {
+        let roll = json!({"holder": node, "name": node, "nodes": [node]});
+        cluster.proxied(merged(roll.clone(), json!({"state": "prepared"}))).run().succeeded();
+        assert_eq!(saved(&cluster).len(), 2);
+        cluster.restart(node);
+        cluster.call("proxy.heal", json!({}));
+        cluster.call("proxy.fault", merged(fault, json!({"method": "DELETE", "path": "noderoll-pods"})));
+        cluster.proxied(merged(roll, json!({"state": "restored"}))).run()
+    };
+
+    roll_with("agent-1", json!({"fault": "stall", "seconds": 1.5})).succeeded().never_mentions("Saved pods");
+    assert_eq!(saved(&cluster), [] as [Value; 0]);
+
+    let refused = roll_with("agent-2", json!({"fault": "status", "code": 400, "message": "kept by a policy"}));
+    refused.succeeded().warns("kube-system/noderoll-pods").warns("kept by a policy");
+    assert_eq!(saved(&cluster).len(), 2);
+}
+
+#[test]
 fn a_pod_that_broke_anywhere_during_the_restart_holds_the_node() {
     let cluster = crowded(PODS, 20);
     cluster.prepare("agent-1", json!({}));
