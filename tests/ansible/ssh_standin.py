@@ -7,6 +7,7 @@ and is hung up when the client dies.
 import contextlib
 import os
 import pty
+import signal
 import sys
 
 if "-O" in sys.argv:
@@ -18,6 +19,8 @@ if "-tt" not in sys.argv:
     os.execv(command[0], command)
 pid, terminal = pty.fork()
 if pid == 0:
+    # A test run under nohup inherits an ignored SIGHUP.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     os.execv(command[0], command)
 with contextlib.suppress(OSError):
     while output := os.read(terminal, 65536):
