@@ -20,6 +20,8 @@ pub enum InterruptionReason {
     KeepAvailableOff,
     /// Its pods were not drained, and the node rebooted.
     Rebooted,
+    /// A pod of higher priority took its place.
+    Preempted,
     /// Its last ready pod was not evicted, and stopped being ready. A later release's reason reads as this one too.
     #[default]
     #[serde(other)]

@@ -78,7 +78,7 @@ fn explain(it: &Expected) -> (String, String) {
             format!("its ready pods stay where they are while {node} reboots"),
             "have them drained, or run a replica on another node",
         ),
-        InterruptionReason::NoReplacement | InterruptionReason::NotReady => {
+        InterruptionReason::NoReplacement | InterruptionReason::NotReady | InterruptionReason::Preempted => {
             (format!("its last ready pod is on {node}"), "get another of its pods ready on another node")
         }
     };

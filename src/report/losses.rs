@@ -15,6 +15,7 @@ pub fn interruption(it: &Interruption) -> Value {
         InterruptionReason::NoReplacement => "its last ready pod was evicted before another could become ready",
         InterruptionReason::KeepAvailableOff => "its ready pods were evicted together, as keep_available is false",
         InterruptionReason::Rebooted => "its pods were on the node when that rebooted",
+        InterruptionReason::Preempted => "its last ready pod was preempted by one of higher priority",
         InterruptionReason::NotReady => "its last ready pod stopped being ready",
     };
     let detail = match it.obstacle.as_str() {

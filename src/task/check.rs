@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use super::admission::{AdmissionCheck, FRESH, RECENT};
 use super::context::Turn;
+use super::drain_mode::{check_room, will_drain};
 use crate::cluster::Look;
-use crate::cluster::model::{Node, Pod};
-use crate::drain::{Batch, reason_not_to_drain};
+use crate::cluster::model::Node;
+use crate::drain::Batch;
 use crate::failure::{Code, Outcome};
 use crate::health::{Exemptions, Monitor, Recorder, Snapshot, StabilityTimer, Tolerance};
 use crate::node::LedgerWatch;
-use crate::options::{DrainMode, RollOptions};
+use crate::options::RollOptions;
 use crate::report::Drained;
 use crate::roll::{Before, Capabilities, Down, Ledger, NodeState, Phase, Refusal, Skew, Standing};
 use crate::text;
@@ -184,49 +185,4 @@ fn exemptions<'a>(
         tolerance: if options.health.tolerate_existing { Tolerance::Everything } else { Tolerance::Nothing },
         ..Exemptions::default()
     }
-}
-
-/// `drain: auto` would otherwise restart the whole batch undrained, whatever the budgets say.
-fn check_room(options: &RollOptions, cluster: &Snapshot, going: &[String]) -> Result<(), Refusal> {
-    let has_pods = |node: &&Node| cluster.pods_on(&node.name).any(|pod| options.drain.moves(pod));
-    match stranded_by_batch(options, cluster, Batch { going, back: &[] }).find(has_pods) {
-        Some(node) if options.drain_mode == DrainMode::Auto => {
-            Err(Refusal::NoRoom { going: going.into(), node: node.name.clone() })
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Whether a roll drains the node, which has `pods`, or only cordons it.
-pub fn will_drain<'a>(
-    options: &RollOptions,
-    node: &Node,
-    pods: impl Iterator<Item = &'a Rc<Pod>>,
-    nodes: &[Rc<Node>],
-    batch: Batch<'_>,
-) -> Drained {
-    match options.drain_mode {
-        DrainMode::Always => Drained::Yes,
-        DrainMode::Never => Drained::No("drain is false"),
-        DrainMode::Auto => {
-            reason_not_to_drain(node, &moving(options, pods), nodes, batch).map_or(Drained::Yes, Drained::No)
-        }
-    }
-}
-
-/// The nodes of a batch whose pods would have somewhere to go, if only they went alone.
-fn stranded_by_batch<'a>(
-    options: &'a RollOptions,
-    cluster: &'a Snapshot,
-    batch: Batch<'a>,
-) -> impl Iterator<Item = &'a Node> {
-    batch.going.iter().filter_map(|name| cluster.node(name)).map(|node| &**node).filter(move |node| {
-        let moving = moving(options, cluster.pods_on(&node.name));
-        let drains = |batch| reason_not_to_drain(node, &moving, &cluster.nodes, batch).is_none();
-        !drains(batch) && drains(Batch { going: &[], ..batch })
-    })
-}
-
-fn moving<'a>(options: &RollOptions, pods: impl Iterator<Item = &'a Rc<Pod>>) -> Vec<&'a Pod> {
-    pods.map(|pod| &**pod).filter(|pod| options.drain.moves(pod)).collect()
 }

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::admission::{AdmissionCheck, FRESH};
-use super::check::will_drain;
 use super::claim::HeldClaim;
 use super::context::{Turn, admission};
 use super::cordon_gates::CordonGates;
+use super::drain_mode::will_drain;
 use super::load_balancers::LoadBalancerDelay;
 use super::{agentless, measure};
 use crate::cluster::model::{Node, Pod};

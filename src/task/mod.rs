@@ -11,6 +11,7 @@ mod context;
 mod control;
 mod cordon_gates;
 mod deadline;
+mod drain_mode;
 mod hold;
 mod inspect;
 mod left_out;

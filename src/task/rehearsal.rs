@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::check::will_drain;
+use super::drain_mode::will_drain;
 use super::needs::control_plane_pods;
 use crate::cluster::model::Node;
 use crate::drain::{Batch, Forecast, Preview, RuleInputs};

@@ -270,6 +270,13 @@ impl Pod {
         !self.is_node_pod() && self.controller.as_ref().is_some_and(|owner| owner.kind != "Job")
     }
 
+    /// Whether it is work, which ends by itself, and not a service. Some operators run services in pods that are never
+    /// restarted, and a budget or a readiness probe gives those away.
+    pub fn is_work(&self, has_budget: bool) -> bool {
+        let is_of_job = self.controller.as_ref().is_some_and(|owner| owner.kind == "Job");
+        self.runs_to_completion && (is_of_job || !(has_budget || self.probes.is_some()))
+    }
+
     pub fn is_serving(&self) -> bool {
         self.ready && !self.is_terminating()
     }
