@@ -22,6 +22,8 @@ pub enum Kind {
     Words,
     Mapping,
     Mappings,
+    /// True or false in any spelling. Any other value is left for the option's own reader.
+    BoolOrRaw,
     Raw,
 }
 
@@ -42,13 +44,14 @@ impl Kind {
             Self::Words => items(value).iter().map(scalar_text).collect::<Option<_>>()?,
             Self::Mapping => Some(unfolded(value)).filter(Value::is_object)?,
             Self::Mappings => items(value).into_iter().map(|item| Self::Mapping.coerce(item)).collect::<Option<_>>()?,
+            Self::BoolOrRaw => boolean(&value).map_or_else(|| unfolded(value), Value::from),
             Self::Raw => value,
         })
     }
 
     pub fn expected(self) -> &'static str {
         match self {
-            Self::Text | Self::Secret | Self::Raw => "text",
+            Self::Text | Self::Secret | Self::BoolOrRaw | Self::Raw => "text",
             Self::Path => "the path of a file, not its content",
             Self::Bool => "true or false",
             Self::Int => "a whole number",
@@ -60,7 +63,7 @@ impl Kind {
     }
 
     pub fn has_entries(self) -> bool {
-        matches!(self, Self::List | Self::Words | Self::Mapping | Self::Mappings)
+        matches!(self, Self::List | Self::Words | Self::Mapping | Self::Mappings | Self::BoolOrRaw)
     }
 
     /// Whether a wrong value may be quoted back. The others could hold a secret.

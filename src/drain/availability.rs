@@ -1,138 +1,197 @@
 //! Keeps workloads and webhooks up during a drain: reads what the holds need, and applies them to the leaving pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::holds::{self, Situation, Sizes};
+use super::holds::{self, Hold, Situation, Sizes, Stake};
 use super::leaving::{Leaving, Way};
-use super::outlook::STUCK;
-use super::patience::Patience;
+use super::patience::{Patience, Verdict};
+use super::replacements::{BROKEN_HINT, Replacements};
 use super::webhooks::{self, Webhook};
-use super::{DrainOptions, KeepAvailable, Model, Preview, Rules, read_placement};
+use super::{
+    Containers, DrainOptions, Goal, KeepAvailable, Model, Preview, RuleInputs, Site, SurgeMode, read_placement,
+};
 use crate::cluster::Api;
 use crate::cluster::model::Pod;
 use crate::failure::Outcome;
-use crate::health::{ClusterWatch, Snapshot};
-use crate::progress::{Blocker, Progress};
-use crate::text;
+use crate::health::{ClusterWatch, Shortcuts, Snapshot};
+use crate::placement::Placement;
+use crate::progress::{Blocker, Obstacle, Progress, Reason};
+
+/// Where a drain gets its view of the whole cluster.
+pub enum ClusterSource {
+    Watched(Rc<ClusterWatch>),
+    /// It starts its own watches when it first needs them, which it may never.
+    OnDemand(Box<Shortcuts>),
+}
+
+/// The nodes whose drains are ahead of this one in using what a workload can spare. None outside a roll, where drains
+/// know nothing of each other.
+pub type Ahead = Option<BTreeSet<String>>;
 
 pub struct Availability<'a> {
     api: &'a Api,
     progress: &'a Progress,
     options: &'a DrainOptions,
     node: &'a str,
-    cluster: Option<Rc<ClusterWatch>>,
+    cluster: ClusterSource,
     webhooks: Option<Rc<[Webhook]>>,
     sizes: Sizes,
     patience: Patience,
+    replacements: Replacements,
 }
 
 impl<'a> Availability<'a> {
-    /// Without `cluster`, it starts its own watches when it first needs them.
     pub fn new(
         api: &'a Api,
         progress: &'a Progress,
         options: &'a DrainOptions,
         node: &'a str,
-        cluster: Option<Rc<ClusterWatch>>,
+        cluster: ClusterSource,
     ) -> Self {
         let patience = Patience::new((options.keep_available == KeepAvailable::Auto).then_some(options.patience));
-        Self { api, progress, options, node, cluster, webhooks: None, sizes: Sizes::new(), patience }
+        let (webhooks, sizes, replacements) = Default::default();
+        Self { api, progress, options, node, cluster, webhooks, sizes, patience, replacements }
     }
 
     /// The cluster, with the node's own pods as the drain's watch has them, since two watches are never quite in step.
     pub async fn snapshot(&mut self, pods_here: &[Rc<Pod>]) -> Outcome<Snapshot> {
-        let watch = match &self.cluster {
-            Some(watch) => watch,
-            None => self.cluster.insert(ClusterWatch::for_drain(self.api).await?),
+        let watch = match &mut self.cluster {
+            ClusterSource::Watched(watch) => watch.clone(),
+            ClusterSource::OnDemand(shortcuts) => {
+                let watch = ClusterWatch::start(self.api, "", &[], std::mem::take(shortcuts)).await?;
+                watch.stop_history();
+                self.cluster = ClusterSource::Watched(watch.clone());
+                watch
+            }
         };
         let mut cluster = watch.snapshot();
         cluster.pods = cluster.pods.with_pods_on(self.node, pods_here);
         Ok(cluster)
     }
 
-    pub async fn webhooks(&mut self) -> Outcome<Rc<[Webhook]>> {
+    /// What the fates of the `due` pods depend on. A plain drain needs nothing but its own node, nor any permission.
+    async fn surroundings(
+        &mut self,
+        goal: Option<Goal>,
+        pods: &[Rc<Pod>],
+        due: &[Rc<Pod>],
+    ) -> Outcome<(Snapshot, Rc<[Webhook]>, Placement)> {
+        let options = self.options;
+        if goal == Some(Goal::Drained) && !options.keeps_available() && options.surge == SurgeMode::Never {
+            return Ok(Default::default());
+        }
+        let moving = if goal.is_some_and(Goal::evicts) { due } else { &[] };
+        let webhooks = if moving.is_empty() { Rc::default() } else { self.webhooks().await? };
+        let cluster = self.snapshot(pods).await?;
+        let mut placement = read_placement(self.api, self.progress, &cluster, moving.iter()).await;
+        placement.take_out(self.node);
+        Ok((cluster, webhooks, placement))
+    }
+
+    async fn webhooks(&mut self) -> Outcome<Rc<[Webhook]>> {
         Ok(match &self.webhooks {
             Some(webhooks) => webhooks.clone(),
             None => self.webhooks.insert(webhooks::read(self.api, self.progress, self.options).await?.into()).clone(),
         })
     }
 
-    /// The blockers that only a forecast of the turn shows. Without `rules` the node is not drained.
+    /// Surveys those of the node's `pods` that are new to `inputs`.
+    pub async fn survey(&mut self, inputs: &mut RuleInputs<'_>, goal: Goal, pods: &[Rc<Pod>]) -> Outcome<()> {
+        inputs.refresh(pods).await?;
+        let due = inputs.unsurveyed(goal, pods);
+        if due.is_empty() {
+            return Ok(());
+        }
+        let (cluster, webhooks, mut placement) = self.surroundings(Some(goal), pods, &due).await?;
+        inputs.survey(goal, pods, &Site::new(&cluster, &webhooks), &mut placement).await
+    }
+
+    /// The blockers of the turn, as the plan would find them. It leaves `inputs` with no pod surveyed.
     pub async fn foresee(
         &mut self,
+        inputs: &mut RuleInputs<'_>,
+        goal: Option<Goal>,
         pods: &[Rc<Pod>],
-        rules: Option<&Rules<'_>>,
         batch: &[String],
         reboots: bool,
     ) -> Outcome<Vec<Blocker>> {
-        let (api, progress, options) = (self.api, self.progress, self.options);
-        let moving: Vec<_> = pods.iter().filter(|pod| rules.is_some() && pod.is_live() && options.moves(pod)).collect();
-        let webhooks = if moving.is_empty() { Rc::default() } else { self.webhooks().await? };
-        let may_be_locked = |pod: &&Rc<Pod>| webhooks.iter().any(|webhook| webhook.is_locked_by(pod, [].iter()));
-        if options.keep_available != KeepAvailable::Always && !moving.iter().any(may_be_locked) {
-            return Ok(Vec::new());
-        }
-        let cluster = self.snapshot(pods).await?;
-        let model = Model::new(&cluster, options, read_placement(api, progress, &cluster, moving.into_iter()).await);
-        let mut preview = Preview { api, progress, options, cluster: &cluster, webhooks: &webhooks, model, reboots };
+        let moving: Vec<_> = pods.iter().filter(|pod| pod.is_live() && self.options.moves(pod)).cloned().collect();
+        let (cluster, webhooks, placement) = self.surroundings(goal, pods, &moving).await?;
+        let model = Model::new(&cluster, self.options, placement);
+        let mut preview = Preview { site: Site::new(&cluster, &webhooks), model, reboots };
         preview.model.begin_batch(&[batch, &[self.node.into()]].concat());
-        Ok(preview.turn(self.node, pods, rules).await?.blockers)
+        let forecast = preview.turn(inputs, self.node, pods, goal).await?;
+        inputs.forget_pods();
+        inputs.jobs.forget();
+        Ok(forecast.blockers)
     }
 
-    /// Sets each pod's `hold`, and its `way` where that must change. `wave` is the one that is leaving now.
+    /// Sets each pod's `hold`, and notes in `inputs` the pods that must stay after all. `wave` is the one that is
+    /// leaving now. Returns the blockers that end the drain.
     pub async fn apply(
         &mut self,
         leaving: &mut BTreeMap<Box<str>, Leaving>,
+        inputs: &mut RuleInputs<'_>,
         pods: &[Rc<Pod>],
-        wave: usize,
-    ) -> Outcome<()> {
+        (wave, containers, ahead): (usize, Containers, &Ahead),
+    ) -> Outcome<Vec<Blocker>> {
         self.progress.extend_deadline(self.patience.spend(Instant::now()));
-        let keeps = self.options.keep_available != KeepAvailable::Off;
-        let is_due = |it: &Leaving| {
-            let is_unasked = it.way == Way::Surge || (it.needs_eviction() && !it.in_flight);
-            keeps && it.wave == wave && is_unasked && it.pod.is_live() && it.pod.controller.is_some()
-        };
         leaving.values_mut().for_each(|it| it.hold = None);
-        if !leaving.values().any(|it| is_due(it) || it.way == Way::Surging) {
-            return Ok(());
+        let options = self.options;
+        let is_watched = |it: &Leaving| options.keeps_available() || matches!(it.way, Way::Surge | Way::Surging(_));
+        if !leaving.values().any(|it| it.wave == wave && it.way != Way::Wait && is_watched(it)) {
+            return Ok(Vec::new());
         }
         let (webhooks, cluster, now) = (self.webhooks().await?, self.snapshot(pods).await?, Instant::now());
-        leaving.values_mut().for_each(|it| self.choose_way(it, &cluster, &webhooks, now));
+        let clock = self.api.now().into();
+        let moving = leaving.values().filter(|it| it.wave == wave && it.way.moves() && is_watched(it));
+        self.replacements.expect(moving.map(|it| &it.pod), &cluster);
+        let broken = self.replacements.broken(&cluster, clock, now);
+        if !broken.is_empty() || !options.keeps_available() {
+            return Ok(broken);
+        }
 
-        let (node, options) = (self.node, self.options);
+        let is_due = |it: &Leaving| {
+            let is_unasked = it.way == Way::Surge || (it.needs_eviction() && !it.in_flight);
+            it.wave == wave && is_unasked && it.pod.is_live() && it.pod.controller.is_some()
+        };
+        for it in leaving.values_mut().filter(|it| is_due(it) && it.way == Way::Evict && it.tries == 0) {
+            // The webhook's other pods may have gone since the survey.
+            let is_locked = webhooks.iter().any(|webhook| webhook.is_locked_in(&cluster, &it.pod));
+            if is_locked && inputs.survey.of(&it.pod).surge.is_none() && inputs.survey.of(&it.pod).webhook.is_none() {
+                inputs.survey.of_mut(&it.pod).surge = Some(Ok(()));
+                it.way = Way::Surge;
+            }
+        }
+        let node = self.node;
         let situation =
-            Situation { node, cluster: &cluster, webhooks: &webhooks, options, leaving, now: self.api.now().into() };
+            Situation { node, cluster: &cluster, webhooks: &webhooks, options, leaving, containers, ahead, now: clock };
         let due = leaving.values().filter(|it| is_due(it)).collect();
-        let mut found =
-            holds::find(&situation, &mut self.sizes, due, |pod, hold| self.patience.gives_up(pod, hold, now));
+        let judge = |pod: &Pod, hold: &Hold| self.patience.judge(pod, hold, containers, now);
+        let mut found = holds::find(&situation, &mut self.sizes, due, judge);
+
+        let mut blockers = Vec::new();
         for (uid, it) in leaving.iter_mut().filter(|(_, it)| is_due(it)) {
-            it.hold = self.patience.in_force(uid, found.remove(uid), now);
+            let found = found.remove(uid);
+            match &found {
+                Some((hold, Verdict::Stay)) => {
+                    let reason = if hold.stake == Stake::Budget { Reason::Budget } else { Reason::Floor };
+                    inputs.survey.of_mut(&it.pod).stays = Some((reason, hold.words()));
+                }
+                Some((hold, Verdict::EndTheDrain)) => {
+                    let workload = Some(cluster.owner_of(&it.pod).to_string());
+                    let blocker = Blocker::pod(&it.pod, Obstacle::BrokenReplacement, hold.words(), BROKEN_HINT);
+                    blockers.push(Blocker { workload, ..blocker });
+                }
+                _ => {}
+            }
+            // A budget does its own holding, and only the server knows when it has opened.
+            let hold = found.map(|(hold, _)| hold).filter(|hold| hold.stake != Stake::Budget);
+            it.hold = self.patience.in_force(uid, hold, now);
         }
         self.patience.warnings.drain(..).for_each(|warning| self.progress.warn(warning));
-        Ok(())
-    }
-
-    fn choose_way(&self, leaving: &mut Leaving, cluster: &Snapshot, webhooks: &[Webhook], now: Instant) {
-        let pod = leaving.pod.clone();
-        let is_locked = webhooks.iter().any(|webhook| webhook.is_locked_in(cluster, &pod));
-        if is_locked && leaving.way == Way::Evict && leaving.tries == 0 && !leaving.surge_tried {
-            leaving.way = Way::Surge;
-        }
-        if leaving.way != Way::Surging || is_locked || self.options.keep_available == KeepAvailable::Always {
-            return;
-        }
-        let mut siblings =
-            cluster.pods.in_namespace(&pod.namespace).into_iter().filter(|it| it.deployment() == pod.deployment());
-        let refusal = siblings.find_map(|it| it.unschedulable()).filter(|_| pod.is_live());
-        leaving.unschedulable_since = refusal.and(leaving.unschedulable_since.or(Some(now)));
-        if let Some(refusal) = refusal.filter(|_| leaving.unschedulable_since.is_some_and(|since| now >= since + STUCK))
-        {
-            let (id, refusal) = (pod.id(), text::sentence(refusal));
-            self.progress
-                .warn(format!("{id} is evicted instead of surged: no other node suits its replacement: {refusal}"));
-            leaving.way = Way::Evict;
-        }
+        Ok(blockers)
     }
 }

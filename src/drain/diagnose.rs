@@ -6,6 +6,7 @@ use std::rc::Rc;
 use futures::future::{join_all, try_join_all};
 
 use super::controllers::Controllers;
+use super::operator_budgets::purpose;
 use crate::cluster::model::{Node, PARKED_LABEL, Pod};
 use crate::cluster::{Api, Path};
 use crate::health::{attach_events, why_not_ready};
@@ -109,6 +110,9 @@ fn explain(blocker: &mut Blocker) {
     };
     blocker.detail = format!("{}. It waits for {}{others}", blocker.detail, first.describe());
     let (Some(budget), Some(pod)) = (&blocker.budget, &blocker.pod) else { return };
+    if purpose(budget, pod).is_some() {
+        return;
+    }
     let crashing = !pod.ready
         || first.pod.as_ref().is_some_and(|other| other.containers.iter().any(|container| container.restart_count > 0));
     if crashing && budget.spec.unhealthy_pod_eviction_policy != "AlwaysAllow" {

@@ -14,7 +14,6 @@ impl Drain<'_> {
     /// A dry run spends no budget, so it shows only what is blocked now.
     pub(super) async fn rehearse(&mut self) -> Outcome<()> {
         let mut lasting = self.follow_pods().await?;
-        self.start_surges(None).await?;
         let (api, options, node) = (self.api, self.options, self.node()?);
         let asked = self.leaving.values().filter(|leaving| leaving.way == Way::Evict).map(async |leaving| {
             let request = evict::request(&leaving.pod, options, true);
@@ -25,7 +24,7 @@ impl Drain<'_> {
         for answer in join_all(asked).await {
             self.note_answer(answer)?;
         }
-        for leaving in self.leaving.values().filter(|leaving| leaving.way != Way::Finish) {
+        for leaving in self.leaving.values().filter(|leaving| leaving.way.moves()) {
             self.count_as_evicted(&leaving.pod);
             let blocker = leaving.blocker(&node, usize::MAX, api.now().into());
             match leaving.refusal {

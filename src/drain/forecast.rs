@@ -5,11 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
-use super::{DrainOptions, KeepAvailable, Rules, surge};
-use crate::cluster::model::Pod;
+use super::{DrainOptions, Rules, SurgeMode, operator_budgets, surge};
+use crate::cluster::model::{Budget, Pod};
 use crate::health::{InterruptionReason, OwnerKey, Snapshot};
 use crate::placement::{NoPlace, Placement};
-use crate::progress::{Blocker, LostWork};
+use crate::progress::{Blocker, Costs, PodNote};
 
 #[derive(Default)]
 pub struct Forecast {
@@ -18,8 +18,12 @@ pub struct Forecast {
     pub blockers: Vec<Blocker>,
     pub interruptions: Vec<Expected>,
     pub unplaced: Vec<Unplaced>,
-    pub lost_work: Vec<LostWork>,
-    pub warnings: BTreeSet<String>,
+    pub costs: Costs,
+    pub stayed: Vec<PodNote>,
+    pub surged: Vec<PodNote>,
+    pub waits_for: Vec<PodNote>,
+    /// What is worth knowing, and in none of the lists.
+    pub remarks: BTreeSet<String>,
 }
 
 /// A workload that will have no ready pod.
@@ -36,13 +40,15 @@ pub struct Expected {
 pub enum SurgeOffer {
     None,
     Helps,
-    RuledOut(&'static str),
+    RuledOut(String),
 }
 
 pub struct Unplaced {
     pub pod: Rc<Pod>,
     pub owner: OwnerKey,
     pub why: NoPlace,
+    /// The pods whose place it takes instead of waiting for its node.
+    pub preempts: Vec<String>,
 }
 
 /// The cluster as the turns so far will have left it.
@@ -76,46 +82,105 @@ impl<'a> Model<'a> {
         self.stranded.clear();
     }
 
-    /// `evicted` are the node's own pods that leave without a surge.
-    pub fn drain(&mut self, node: &str, mut evicted: Vec<Rc<Pod>>, rules: &Rules<'_>, forecast: &mut Forecast) {
-        // The order in which the drain asks them, so that the same pod is the last.
-        evicted.sort_by(|a, b| a.name.cmp(&b.name));
-        evicted.retain(|pod| pod.is_live());
+    /// Takes off the node the pods that earlier turns have moved there. `drain` finds them a new place.
+    pub fn remove_arrivals(&mut self, node: &str) -> Vec<Rc<Pod>> {
         let mut arrived = self.placement.pods_on(node);
         arrived.retain(|pod| *pod.node != *node && self.options.moves(pod));
-        evicted.iter().chain(&arrived).for_each(|pod| self.placement.remove(pod));
-        self.moved.extend(evicted.iter().chain(&arrived).map(|pod| pod.uid.clone()));
+        arrived.iter().for_each(|pod| self.placement.remove(pod));
+        arrived
+    }
 
+    /// `evicted` are the node's own pods that leave without a surge. The survey has moved them in the placement.
+    pub fn drain(
+        &mut self,
+        node: &str,
+        mut evicted: Vec<Rc<Pod>>,
+        arrived: &[Rc<Pod>],
+        rules: &Rules<'_>,
+        forecast: &mut Forecast,
+    ) {
+        // The order in which the drain asks them, so that the same pod is the last.
+        evicted.sort_by(|a, b| a.name.cmp(&b.name));
+        self.moved.extend(evicted.iter().chain(arrived).map(|pod| pod.uid.clone()));
         let mut last_ready = BTreeMap::new();
         for pod in &evicted {
             let (owner, budget) = (self.cluster.owner_of(pod), rules.budgets_of(pod).into_iter().next());
-            let no_place = pod.controller.as_ref().and_then(|_| self.placement.place(pod).err());
-            let mut budget_warning = budget.as_ref().and_then(|budget| budget.no_room_warning());
-            if let Some((why, budget)) = no_place.as_ref().zip(budget.as_ref()) {
-                let stranded = self.stranded.entry(budget.id()).or_default();
-                *stranded += 1;
-                budget_warning = budget.never_opens_warning(*stranded, node, &why.reason).or(budget_warning);
+            let around = rules.around(pod);
+            forecast.remarks.extend(budget.as_ref().and_then(|budget| self.remark_on(budget, pod, rules)));
+            let is_service = pod.is_replica() && !pod.is_work(budget.is_some());
+            let no_place = around.no_place.clone().filter(|_| around.victims.is_empty());
+            if is_service && pod.is_serving() && budget.is_none_or(|it| it.status.desired_healthy == 0) {
+                last_ready.insert(owner.clone(), (pod, no_place));
             }
-            forecast.warnings.extend(budget_warning);
-            if pod.is_replica() && pod.is_serving() && budget.is_none_or(|it| it.status.desired_healthy == 0) {
-                last_ready.insert(owner.clone(), (pod, no_place.clone()));
-            }
-            forecast.unplaced.extend(no_place.map(|why| Unplaced { pod: pod.clone(), owner, why }));
+            let preempts = around.victims.iter().map(|victim| victim.pod.id()).collect();
+            forecast.unplaced.extend(around.no_place.clone().map(|why| Unplaced {
+                pod: pod.clone(),
+                owner,
+                why,
+                preempts,
+            }));
         }
         arrived.iter().for_each(|pod| drop(self.placement.place(pod)));
 
         for (owner, (last, no_place)) in last_ready {
             if let Some(reason) = self.interruption(&owner, last, node) {
-                let surge = self.surge_offer(&owner, last);
+                let surge = self.surge_offer(&owner, last, rules);
                 forecast.interruptions.push(Expected { owner, last_pod: last.clone(), reason, no_place, surge });
+            }
+        }
+        let victims = evicted.iter().flat_map(|pod| &rules.around(pod).victims).map(|victim| &victim.pod);
+        self.preempt(victims.collect(), forecast);
+    }
+
+    fn remark_on(&mut self, budget: &Budget, pod: &Pod, rules: &Rules<'_>) -> Option<String> {
+        if let Some((protects, _)) = operator_budgets::purpose(budget, pod) {
+            return (budget.room() == 0)
+                .then(|| format!("The drain will wait for budget {}. {protects}.", budget.id()));
+        }
+        let around = rules.around(pod);
+        let Some(why) = around.no_place.as_ref().filter(|_| around.victims.is_empty()) else {
+            return budget.no_room_warning();
+        };
+        let stranded = self.stranded.entry(budget.id()).or_default();
+        *stranded += 1;
+        if !around.budget_size.is_some_and(|size| budget.can_never_spare(*stranded, size)) {
+            return budget.no_room_warning();
+        }
+        Some(format!(
+            "Budget {} will never open for all of {}'s pods ({}): no other node can take them ({}). Let them run elsewhere, relax the budget, or set drain: false.",
+            budget.id(),
+            pod.node,
+            budget.numbers(),
+            why.reason
+        ))
+    }
+
+    fn preempt(&self, victims: Vec<&Rc<Pod>>, forecast: &mut Forecast) {
+        let by_owner: BTreeMap<_, _> = victims.iter().map(|pod| (self.cluster.owner_of(pod), *pod)).collect();
+        let survives = |pod: &&Rc<Pod>| pod.ready && victims.iter().all(|victim| victim.uid != pod.uid);
+        for (owner, last) in by_owner.into_iter().filter(|(_, pod)| pod.ready && !pod.is_work(false)) {
+            if self.replicas.get(&owner).is_some_and(|pods| !pods.iter().any(survives)) {
+                let (last_pod, reason) = (last.clone(), InterruptionReason::Preempted);
+                forecast.interruptions.push(Expected {
+                    owner,
+                    last_pod,
+                    reason,
+                    no_place: None,
+                    surge: SurgeOffer::None,
+                });
             }
         }
     }
 
-    fn surge_offer(&self, owner: &OwnerKey, pod: &Pod) -> SurgeOffer {
-        match self.cluster.workloads.get(owner).filter(|_| owner.is("Deployment") && !self.options.surge) {
-            Some(deployment) => surge::why_unsafe(deployment, pod).map_or(SurgeOffer::Helps, SurgeOffer::RuledOut),
-            None => SurgeOffer::None,
+    fn surge_offer(&self, owner: &OwnerKey, pod: &Pod, rules: &Rules<'_>) -> SurgeOffer {
+        let deployment = self.cluster.workloads.get(owner).filter(|_| owner.is("Deployment"));
+        match (&rules.around(pod).surge, deployment) {
+            _ if self.options.surge == SurgeMode::Always => SurgeOffer::None,
+            (Some(Err(why)), _) => SurgeOffer::RuledOut(why.clone()),
+            (_, Some(it)) => {
+                surge::why_unsafe(it, pod).map_or(SurgeOffer::Helps, |why| SurgeOffer::RuledOut(why.into()))
+            }
+            (_, None) => SurgeOffer::None,
         }
     }
 
@@ -123,7 +188,7 @@ impl<'a> Model<'a> {
     fn interruption(&self, owner: &OwnerKey, last: &Pod, node: &str) -> Option<InterruptionReason> {
         let pods = self.replicas.get(owner)?;
         let size = self.cluster.workloads.get(owner).map_or(pods.len() as u32, |workload| workload.wanted());
-        let waits = self.options.keep_available != KeepAvailable::Off;
+        let waits = self.options.keeps_available();
         let serves_meanwhile = |other: &Pod| {
             let (Some(on), has_moved) = (self.placement.node_of(other), self.moved.contains(&other.uid)) else {
                 return false;
@@ -146,7 +211,7 @@ impl<'a> Model<'a> {
         let returns = |pod: &Pod| self.moved.contains(&pod.uid) && pod.tolerates_cordon();
         let mut here = self.placement.pods_on(node);
         here.extend(self.cluster.pods_on(node).filter(|pod| returns(pod)).cloned());
-        here.retain(|pod| *pod.node == *node && pod.is_replica() && pod.is_serving());
+        here.retain(|pod| *pod.node == *node && pod.is_replica() && pod.is_serving() && !pod.is_work(false));
         let by_owner: BTreeMap<_, _> = here.iter().map(|pod| (self.cluster.owner_of(pod), pod)).collect();
         for (owner, last) in by_owner.into_iter().filter(|(_, pod)| stays(pod)) {
             let survives = |pod: &Pod| {

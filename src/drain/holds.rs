@@ -1,16 +1,19 @@
 //! Which pods must not be evicted yet, so that workloads and webhooks stay up. Pure.
 //!
-//! The pods are judged in turn, and each that may go counts as gone for the next. So the last of its kind is the one held.
+//! The pods are judged in turn, and each that may go counts as gone for the next. So the last of a kind are the ones held.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::availability::Ahead;
+use super::floor::floor;
 use super::leaving::{Leaving, Way};
-use super::outlook::Outlook;
+use super::outlook::{Outlook, Stall};
+use super::patience::Verdict;
 use super::webhooks::Webhook;
-use super::{DrainOptions, KeepAvailable};
-use crate::cluster::model::{Cordon, Pod, Stamp};
+use super::{Containers, DrainOptions, KeepAvailable};
+use crate::cluster::model::{Cordon, Node, Pod, Stamp};
 use crate::health::{OwnerKey, Snapshot};
 use crate::progress::Obstacle;
 
@@ -24,7 +27,20 @@ pub struct Hold {
     pub reason: String,
     pub outlook: Outlook,
     pub stake: Stake,
+    /// Its workload has fewer pods than when the drain began.
+    pub has_lost_pods: bool,
+    /// It lasts until a new pod is ready, and that pod will be the only one to serve.
     pub ends_with_a_ready_pod: bool,
+}
+
+impl Hold {
+    fn new(obstacle: Obstacle, reason: String, outlook: Outlook, stake: Stake) -> Self {
+        Self { obstacle, reason, outlook, stake, has_lost_pods: false, ends_with_a_ready_pod: false }
+    }
+
+    pub fn words(&self) -> String {
+        format!("{}, and {}", self.reason, self.outlook.state)
+    }
 }
 
 /// What it costs to give a hold up.
@@ -35,12 +51,21 @@ pub enum Stake {
     /// Pods that do not exist yet may miss a webhook. They may need this very node, so it is given up, with a warning.
     MissedWebhook,
     Interruption,
+    /// The pod's budget is what holds it, so the hold only tells whether waiting is still of use.
+    Budget,
     /// No pod could be created again, so it is never given up.
     Deadlock,
 }
 
-/// The owners whose pods are being drained, here or on another node: one of those pods, and the most that each had.
-pub type Sizes = BTreeMap<OwnerKey, (Rc<Pod>, u32)>;
+/// The owners whose pods are being drained, here or on another node.
+pub type Sizes = BTreeMap<OwnerKey, Size>;
+
+pub struct Size {
+    example: Rc<Pod>,
+    /// The most live pods that it has had in this drain, in all and on this node.
+    most: u32,
+    most_here: u32,
+}
 
 pub struct Situation<'a> {
     pub node: &'a str,
@@ -48,6 +73,8 @@ pub struct Situation<'a> {
     pub webhooks: &'a [Webhook],
     pub options: &'a DrainOptions,
     pub leaving: &'a BTreeMap<Box<str>, Leaving>,
+    pub containers: Containers,
+    pub ahead: &'a Ahead,
     pub now: Stamp,
 }
 
@@ -65,13 +92,13 @@ struct Judge<'a> {
     backends: Vec<&'a Rc<Pod>>,
 }
 
-/// The holds on the `due` pods, by UID. `is_given_up` says whether a hold on a pod is no longer in force.
+/// The holds on the `due` pods that `verdict_on` has not given up, by UID.
 pub fn find(
     it: &Situation<'_>,
     sizes: &mut Sizes,
     mut due: Vec<&Leaving>,
-    mut is_given_up: impl FnMut(&Pod, &Hold) -> bool,
-) -> BTreeMap<Box<str>, Hold> {
+    mut verdict_on: impl FnMut(&Pod, &Hold) -> Verdict,
+) -> BTreeMap<Box<str>, (Hold, Verdict)> {
     let is_ours = |cordon: &Cordon| *cordon != Cordon::Other;
     let going_nodes = it.cluster.nodes.iter().filter(|node| node.cordon.as_ref().is_some_and(is_ours));
     let going_nodes: BTreeSet<_> = going_nodes.map(|node| node.name.as_str()).chain([it.node]).collect();
@@ -83,15 +110,18 @@ pub fn find(
     let backends = backends.collect::<BTreeMap<_, _>>().into_values().collect();
     let mut judge = Judge { it, sizes, pods, going_nodes, down_nodes, asked, backends };
 
-    due.sort_by_key(|leaving| (judge.is_backend(&leaving.pod), &leaving.pod.name));
+    // A pod with no place stays away until the node is back, so those that can be replaced go before it.
+    due.sort_by_key(|leaving| (judge.is_backend(&leaving.pod), leaving.has_no_place, &leaving.pod.name));
     let mut holds = BTreeMap::new();
     for leaving in due {
         let pod = &leaving.pod;
         let webhook_down = it.webhooks.iter().filter_map(|webhook| judge.webhook_down(pod, webhook));
         let last_backend = it.webhooks.iter().filter_map(|webhook| judge.last_backend(leaving, webhook));
-        let found: Vec<_> = judge.last_ready(leaving).into_iter().chain(last_backend).chain(webhook_down).collect();
-        match found.into_iter().find(|hold| !is_given_up(pod, hold)) {
-            Some(hold) => drop(holds.insert(pod.uid.clone(), hold)),
+        let found =
+            judge.floor(leaving).into_iter().chain(last_backend).chain(webhook_down).chain(judge.budget(leaving));
+        let mut judged = found.collect::<Vec<_>>().into_iter().map(|hold| (verdict_on(pod, &hold), hold));
+        match judged.find(|(verdict, _)| *verdict != Verdict::Evict) {
+            Some((verdict, hold)) => drop(holds.insert(pod.uid.clone(), (hold, verdict))),
             None if leaving.way == Way::Evict => drop(judge.asked.insert(&pod.uid)),
             None => {}
         }
@@ -109,15 +139,20 @@ fn pods_by_owner<'a>(
     let searched = going_nodes.iter().filter(|_| !it.webhooks.is_empty());
     let elsewhere = searched.flat_map(|node| it.cluster.pods_on(node)).filter(|pod| is_client(pod));
     for pod in it.leaving.values().map(|leaving| &leaving.pod).chain(elsewhere).filter(|pod| !pod.is_finished()) {
-        sizes.entry(it.cluster.owner_of(pod)).or_insert_with(|| (pod.clone(), 0));
+        sizes.entry(it.cluster.owner_of(pod)).or_insert_with(|| Size { example: pod.clone(), most: 0, most_here: 0 });
     }
     let mut by_owner = it.cluster.group_by_owner(it.cluster.pods.related_to(sizes.keys()));
-    for (owner, (_, most)) in sizes.iter_mut() {
+    for (owner, size) in sizes.iter_mut() {
         let pods = by_owner.entry(owner.clone()).or_default();
         pods.retain(|pod| !pod.is_finished());
-        *most = (*most).max(pods.iter().filter(|pod| pod.is_live()).count() as u32);
+        size.most = size.most.max(count_live(pods, |_| true));
+        size.most_here = size.most_here.max(count_live(pods, |pod| *pod.node == *it.node));
     }
     by_owner
+}
+
+fn count_live(pods: &[&Pod], is_counted: impl Fn(&Pod) -> bool) -> u32 {
+    pods.iter().filter(|pod| pod.is_live() && is_counted(pod)).count() as u32
 }
 
 impl Judge<'_> {
@@ -140,41 +175,106 @@ impl Judge<'_> {
 
     fn size(&self, owner: &OwnerKey) -> u32 {
         let wanted = self.it.cluster.workloads.get(owner).map(|workload| workload.wanted());
-        wanted.or(self.sizes.get(owner).map(|(_, most)| *most)).unwrap_or(0)
+        wanted.or(self.sizes.get(owner).map(|size| size.most)).unwrap_or(0)
     }
 
-    fn outlook(&self, pods: &[&Pod], owner: Option<&OwnerKey>) -> Outlook {
+    /// For the others of `pods`, which replace pods like `old`.
+    fn outlook(&self, pods: &[&Pod], old: &Pod, owner: Option<&OwnerKey>) -> Outlook {
         let (leaving, others): (Vec<&Pod>, Vec<_>) = pods.iter().partition(|pod| self.is_going(pod));
-        let new: Vec<_> = others.into_iter().filter(|pod| !pod.ready && *pod.node != *self.it.node).collect();
         let workload = owner.and_then(|owner| self.it.cluster.workloads.get(owner));
-        Outlook::of(&leaving, &new, workload.map(|it| &**it), self.it.now)
+        if let Some(young) = others.iter().find(|pod| pod.ready && !self.is_available(pod, owner)) {
+            return Outlook::coming(format!("{} has not been ready for its minReadySeconds", young.id()));
+        }
+        let new: Vec<_> = others.into_iter().filter(|pod| !self.serves(pod) && pod.uid != old.uid).collect();
+        // An unready pod on this node is leaving too, and its replacement may do better.
+        let (here, new): (Vec<&Pod>, Vec<_>) = new.into_iter().partition(|pod| self.it.leaving.contains_key(&pod.uid));
+        let leaving =
+            [leaving, here.into_iter().filter(|pod| self.it.leaving[&pod.uid].refusal.is_none()).collect()].concat();
+        Outlook::of(&leaving, &new, old, workload.map(|it| &**it), self.it.now)
     }
 
-    /// Where several drains share a workload's ready pods, the one whose node comes first by name keeps one.
-    fn last_ready(&self, leaving: &Leaving) -> Option<Hold> {
+    fn is_available(&self, pod: &Pod, owner: Option<&OwnerKey>) -> bool {
+        let min_ready =
+            owner.and_then(|it| self.it.cluster.workloads.get(it)).map_or(Duration::ZERO, |it| it.min_ready());
+        pod.ready_changed.is_none_or(|since| self.it.now.since(since) >= min_ready)
+    }
+
+    /// Whether another drain, which comes first, is about to take this pod. Drains that know nothing of each other go
+    /// by their nodes' names.
+    fn is_taken_first(&self, pod: &Pod) -> bool {
+        match self.it.ahead {
+            Some(ahead) => ahead.contains(&*pod.node),
+            None => self.is_at_risk(pod) && *pod.node > *self.it.node,
+        }
+    }
+
+    /// How many ready pods must be left when this one goes. None if its budget sees to that.
+    fn least_ready(&self, leaving: &Leaving, owner: &OwnerKey) -> Option<u32> {
+        let (size, workload) = (self.size(owner), self.it.cluster.workloads.get(owner));
+        let own_floor = floor(owner, workload.map(|it| &**it), size);
+        match &leaving.budgets[..] {
+            _ if self.is_kept_by_budget(leaving, owner) => None,
+            _ if size == 1 && self.it.options.keep_available == KeepAvailable::Always => Some(1),
+            [] => Some(own_floor),
+            _ => Some(own_floor.min(1)),
+        }
+    }
+
+    /// Each drain of a batch counts the pods of the drains ahead of it as gone. So together they never take more than
+    /// the workload can spare, however late each sees the others' evictions.
+    fn floor(&self, leaving: &Leaving) -> Option<Hold> {
         let (pod, owner) = (&leaving.pod, self.it.cluster.owner_of(&leaving.pod));
-        let is_kept = self.size(&owner) > 1 || self.it.options.keep_available == KeepAvailable::Always;
-        if !(leaving.way == Way::Evict && pod.is_replica() && pod.is_serving() && is_kept) {
+        let is_service = pod.is_replica() && !pod.is_work(!leaving.budgets.is_empty());
+        if leaving.way != Way::Evict || !is_service || !pod.is_serving() {
             return None;
         }
-        let others: Vec<_> = self.pods.get(&owner)?.iter().copied().filter(|other| other.uid != pod.uid).collect();
-        let ready: Vec<_> = others.iter().filter(|other| self.serves(other)).collect();
-        if ready.iter().any(|other| !self.is_at_risk(other) || *other.node < *self.it.node)
-            || self.is_kept_by_budget(leaving, &owner)
-        {
+        let (least, pods) = (self.least_ready(leaving, &owner)? as usize, self.pods.get(&owner)?);
+        let counts =
+            |other: &&&Pod| other.uid != pod.uid && self.serves(other) && self.is_available(other, Some(&owner));
+        let (taken_first, left): (Vec<&Pod>, Vec<&Pod>) =
+            pods.iter().filter(counts).partition(|it| self.is_taken_first(it));
+        if left.len() >= least {
             return None;
         }
-        let (outlook, stake) = match (self.outlook(&others, Some(&owner)), ready.first()) {
-            (outlook, None) => (outlook, Stake::Interruption),
-            (outlook, Some(_)) if outlook.limit.is_none() => (outlook, Stake::Nothing),
-            (_, Some(other)) => (Outlook::stuck(waits_for_drain(other), OTHER_DRAIN), Stake::Nothing),
+        let size = &self.sizes[&owner];
+        let (mut outlook, mut stake) = (self.outlook(pods, pod, Some(&owner)), Stake::Interruption);
+        let waits_its_turn = taken_first.first().filter(|_| left.len() + taken_first.len() >= least);
+        match (waits_its_turn, outlook.stall) {
+            (Some(other), _) if self.it.ahead.is_some() => outlook = Outlook::coming(waits_for_drain(other)),
+            (Some(_), None) => stake = Stake::Nothing,
+            (Some(other), Some(_)) => (outlook, stake) = (other_drain(other), Stake::Nothing),
+            // The new pod waits for another node that is out, whose return will mend that.
+            (None, Some((Stall::Unplaced, _))) if self.must_wait_for_other_node(pods, size) => outlook.stall = None,
+            (None, _) => {}
+        }
+        let (obstacle, reason) = match least {
+            1 => (Obstacle::LastReadyPod, format!("it is the last ready pod of {owner}")),
+            _ => (Obstacle::Floor, format!("{owner} must keep {least} of its {} pods ready", self.size(&owner))),
         };
         Some(Hold {
-            obstacle: Obstacle::LastReadyPod,
-            reason: format!("it is the last ready pod of {owner}"),
-            outlook,
-            stake,
-            ends_with_a_ready_pod: true,
+            has_lost_pods: count_live(pods, |_| true) < size.most,
+            ends_with_a_ready_pod: left.is_empty(),
+            ..Hold::new(obstacle, reason, outlook, stake)
+        })
+    }
+
+    fn must_wait_for_other_node(&self, pods: &[&Pod], size: &Size) -> bool {
+        let none_has_left = count_live(pods, |pod| *pod.node == *self.it.node) == size.most_here;
+        let is_in_a_turn =
+            |node: &&Rc<Node>| node.name != self.it.node && node.roll_holder().is_some() && !node.is_parked();
+        self.it.containers == Containers::MustStop
+            && none_has_left
+            && self.it.cluster.nodes.iter().any(|node| is_in_a_turn(&node))
+    }
+
+    /// For a pod that its budget has refused, while its own workload lacks pods.
+    fn budget(&self, leaving: &Leaving) -> Option<Hold> {
+        let (pod, owner) = (&leaving.pod, self.it.cluster.owner_of(&leaving.pod));
+        let (budget, pods) = (leaving.budgets.first().filter(|_| leaving.held_by_budget())?, self.pods.get(&owner)?);
+        let lacks_pods = count_live(pods, |other| other.ready || other.uid == pod.uid) < self.size(&owner);
+        let reason = format!("budget {} cannot spare it", budget.id());
+        lacks_pods.then(|| {
+            Hold::new(Obstacle::PodDisruptionBudget, reason, self.outlook(pods, pod, Some(&owner)), Stake::Budget)
         })
     }
 
@@ -200,17 +300,15 @@ impl Judge<'_> {
         }
         let backends: Vec<&Pod> = self.other_backends(pod, webhook).map(|it| &**it).collect();
         let is_own_backend = webhook.is_served_by(pod);
-        let was_drained = !is_own_backend && self.sizes.values().any(|(other, _)| webhook.is_served_by(other));
-        let outlook = self.outlook(&backends, None);
+        let was_drained = !is_own_backend && self.sizes.values().any(|size| webhook.is_served_by(&size.example));
+        let old_backend = self.sizes.values().map(|size| &*size.example).find(|it| webhook.is_served_by(it));
+        let outlook = self.outlook(&backends, old_backend.unwrap_or(pod), None);
         // Waiting does not mend a webhook that has no pod, or whose only hope is this one.
-        let is_of_use = if is_own_backend { outlook.limit.is_none() } else { was_drained || !backends.is_empty() };
-        is_of_use.then(|| Hold {
-            obstacle: Obstacle::WebhookOrder,
-            reason: format!("its replacement needs the webhook {}, which has no ready pod", webhook.name),
-            outlook,
-            stake: Stake::Interruption,
-            ends_with_a_ready_pod: true,
-        })
+        let is_of_use = if is_own_backend { outlook.stall.is_none() } else { was_drained || !backends.is_empty() };
+        let reason = format!("its replacement needs the webhook {}, which has no ready pod", webhook.name);
+        let stake = if webhook.is_required || was_drained { Stake::Interruption } else { Stake::MissedWebhook };
+        is_of_use
+            .then(|| Hold { ends_with_a_ready_pod: true, ..Hold::new(Obstacle::WebhookOrder, reason, outlook, stake) })
     }
 
     /// A webhook's last ready backend stays until its clients' replacements exist.
@@ -223,35 +321,30 @@ impl Judge<'_> {
         if !webhook.is_conditional && webhook.is_locked_by(pod, staying()) {
             let reason = webhook.deadlock();
             let outlook = Outlook::coming("no other pod serves that webhook".into());
-            return Some(Hold {
-                obstacle: Obstacle::WebhookDeadlock,
-                reason,
-                outlook,
-                stake: Stake::Deadlock,
-                ends_with_a_ready_pod: false,
-            });
+            return Some(Hold::new(Obstacle::WebhookDeadlock, reason, outlook, Stake::Deadlock));
         }
         if !pod.is_serving() || staying().any(|other| self.serves(other) && !self.is_at_risk(other)) {
             return None;
         }
         let (outlook, stake) = self.moving_clients(leaving, webhook)?;
         let reason = format!("it is the last ready pod behind the webhook {name}, whose clients move first");
-        Some(Hold { obstacle: Obstacle::WebhookOrder, reason, outlook, stake, ends_with_a_ready_pod: false })
+        Some(Hold::new(Obstacle::WebhookOrder, reason, outlook, stake))
     }
 
     fn moving_clients(&self, backend: &Leaving, webhook: &Webhook) -> Option<(Outlook, Stake)> {
         // A client that is a backend too waits its own turn, or two of them would wait for each other.
         let goes_first =
             |pod: &Pod| webhook.covers(pod) && !pod.is_finished() && (!self.is_backend(pod) || self.is_going(pod));
-        let mut here = self.it.leaving.values().filter(|it| it.wave <= backend.wave && it.way != Way::Finish);
+        let mut here = self.it.leaving.values().filter(|it| it.wave <= backend.wave && it.way.moves());
         if let Some(client) = here.find(|it| goes_first(&it.pod) && it.pod.uid != backend.pod.uid) {
             return Some((Outlook::coming(format!("{} has not left yet", client.pod.id())), Stake::Interruption));
         }
-        let clients = self.sizes.iter().filter(|(_, (pod, _))| webhook.covers(pod) && !webhook.is_served_by(pod));
-        let outlooks = clients.filter_map(|(owner, _)| {
+        let clients =
+            self.sizes.iter().filter(|(_, size)| webhook.covers(&size.example) && !webhook.is_served_by(&size.example));
+        let outlooks = clients.filter_map(|(owner, size)| {
             let pods = self.pods.get(owner)?;
-            if (pods.iter().filter(|pod| pod.is_live()).count() as u32) < self.size(owner) {
-                let mut outlook = self.outlook(pods, Some(owner));
+            if count_live(pods, |_| true) < self.size(owner) {
+                let mut outlook = self.outlook(pods, &size.example, Some(owner));
                 // Only a workload's own size shows that pods are still to come: a Job may be done.
                 if !self.it.cluster.workloads.contains_key(owner) {
                     return Some((outlook, Stake::Nothing));
@@ -263,13 +356,17 @@ impl Judge<'_> {
                 return Some((outlook, Stake::MissedWebhook));
             }
             let waiting = pods.iter().find(|pod| self.is_at_risk(pod) && pod.is_live() && goes_first(pod))?;
-            Some((Outlook::stuck(waits_for_drain(waiting), OTHER_DRAIN), Stake::Nothing))
+            Some((other_drain(waiting), Stake::Nothing))
         });
         let outlooks: Vec<_> = outlooks.collect();
-        let limit = outlooks.iter().map(|(it, _)| it.limit).max_by_key(|limit| limit.unwrap_or(Duration::MAX))?;
-        let telling = outlooks.into_iter().max_by_key(|(it, stake)| (*stake != Stake::Nothing, it.limit == limit));
-        telling.map(|(outlook, stake)| (Outlook { limit, ..outlook }, stake))
+        let stall = outlooks.iter().map(|(it, _)| it).max_by_key(|it| it.hope())?.stall;
+        let telling = outlooks.into_iter().max_by_key(|(it, stake)| (*stake != Stake::Nothing, it.stall == stall));
+        telling.map(|(outlook, stake)| (Outlook { stall, ..outlook }, stake))
     }
+}
+
+fn other_drain(pod: &Pod) -> Outlook {
+    Outlook::stalled(waits_for_drain(pod), Stall::OtherDrain, OTHER_DRAIN)
 }
 
 fn waits_for_drain(pod: &Pod) -> String {

@@ -6,28 +6,35 @@ use std::rc::Rc;
 use futures::future::try_join_all;
 use serde::de::IgnoredAny;
 
-use super::{DrainOptions, Rules};
+use super::lost::Jobs;
+use super::survey::Survey;
+use super::{Containers, DrainOptions, Goal, PodAction, Rules, Site};
 use crate::cluster::model::{Budget, Pod, WorkloadKind};
 use crate::cluster::{Api, Watch};
 use crate::failure::Outcome;
+use crate::placement::Placement;
 use crate::progress::Progress;
 
 pub struct RuleInputs<'a> {
-    api: &'a Api,
-    options: &'a DrainOptions,
+    pub(super) api: &'a Api,
+    progress: &'a Progress,
+    pub(super) options: &'a DrainOptions,
     budget_watch: Option<Watch<Budget>>,
     budgets: Vec<Rc<Budget>>,
     daemon_sets: BTreeMap<(String, String), bool>,
+    pub(super) jobs: Jobs<'a>,
+    pub(super) survey: Survey,
 }
 
 impl<'a> RuleInputs<'a> {
-    pub fn start(api: &'a Api, options: &'a DrainOptions) -> Self {
+    pub fn start(api: &'a Api, progress: &'a Progress, options: &'a DrainOptions) -> Self {
         let budget_watch = (!options.disable_eviction).then(|| Watch::start_optional(api, Budget::path()));
-        Self { api, options, budget_watch, budgets: Vec::new(), daemon_sets: BTreeMap::new() }
+        let (budgets, daemon_sets, survey) = Default::default();
+        Self { api, progress, options, budget_watch, budgets, daemon_sets, jobs: Jobs::new(api, progress), survey }
     }
 
-    /// The rules, as they stand now for `pods`.
-    pub async fn rules(&mut self, progress: &Progress, pods: &[Rc<Pod>]) -> Outcome<Rules<'_>> {
+    /// Brings the DaemonSets and the budgets up to date for `pods`.
+    pub async fn refresh(&mut self, pods: &[Rc<Pod>]) -> Outcome<()> {
         let running = pods.iter().filter(|pod| !pod.is_finished() && self.options.pod_selector.matches(&pod.labels));
         let owners = running.filter_map(|pod| Some((pod.namespace.to_string(), pod.owned_by("DaemonSet")?.to_owned())));
         let unknown: BTreeSet<_> = owners.filter(|key| !self.daemon_sets.contains_key(key)).collect();
@@ -39,7 +46,7 @@ impl<'a> RuleInputs<'a> {
 
         if let Some(watch) = &self.budget_watch {
             if let Some(error) = watch.failure() {
-                progress.warn(format!(
+                self.progress.warn(format!(
                     "Disruption budgets cannot be read, so a blocked drain is slower and says less: {error}"
                 ));
             }
@@ -48,11 +55,30 @@ impl<'a> RuleInputs<'a> {
             self.budgets.retain(|budget| namespaces.contains(budget.metadata.namespace.as_str()));
             self.budgets.sort_by(|a, b| a.metadata.uid.cmp(&b.metadata.uid));
         }
-        Ok(Rules {
-            options: self.options,
-            daemon_sets: &self.daemon_sets,
-            budgets: &self.budgets,
-            now: self.api.now().into(),
-        })
+        Ok(())
+    }
+
+    /// As of the last `refresh` and `survey`.
+    pub fn rules(&self, goal: Goal) -> Rules<'_> {
+        let Self { options, daemon_sets, budgets, survey, .. } = self;
+        Rules { options, goal, daemon_sets, budgets, survey, now: self.api.now().into() }
+    }
+
+    /// Makes the next survey start anew, but for the Jobs that have been read.
+    pub fn forget_pods(&mut self) {
+        self.survey = Survey::default();
+    }
+
+    /// Whether a turn that must empty the node would wait for one of its `pods`.
+    pub async fn has_work_to_wait_for(&mut self, pods: &[Rc<Pod>], site: &Site<'_>) -> Outcome<bool> {
+        let may_be_work = |pod: &&Rc<Pod>| pod.runs_to_completion || pod.do_not_disrupt.is_some();
+        let pods: Vec<_> = pods.iter().filter(may_be_work).filter(|pod| self.options.moves(pod)).cloned().collect();
+        if pods.is_empty() {
+            return Ok(false);
+        }
+        let goal = Goal::InPlace(Containers::MustStop);
+        self.refresh(&pods).await?;
+        self.survey(goal, &pods, site, &mut Placement::default()).await?;
+        Ok(pods.iter().any(|pod| matches!(self.rules(goal).action(pod), PodAction::Wait)))
     }
 }

@@ -46,7 +46,7 @@ impl LatePods {
     ) -> Outcome<Late> {
         let stays = |reason, why: &str| {
             progress.warn(format!("{} came to {} after the cordon and stays there: {why}.", pod.id(), pod.node));
-            Ok(Late::Instead(PodAction::Stay(reason)))
+            Ok(Late::Instead(PodAction::PassOver(reason)))
         };
         if pod.tolerates_cordon() {
             return stays("ToleratesCordon", "it tolerates the cordon, so it would only come back");

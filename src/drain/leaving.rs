@@ -4,21 +4,33 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::evict::Refusal;
+use super::explain::overlap;
 use super::holds::Hold;
-use super::rules::overlap;
+use super::operator_budgets::purpose;
 use super::webhooks::DEADLOCK_HINT;
 use crate::cluster::model::{Budget, Node, Pod, Stamp};
 use crate::health::why_not_ready;
-use crate::progress::{Blocker, Obstacle};
+use crate::progress::{Blocker, Obstacle, PodNote};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
     Evict,
+    /// By `let_finish`.
     Finish,
+    /// It is work that nobody would retry.
+    Wait,
     /// Its Deployment's rollout has still to be started.
     Surge,
-    Surging,
+    /// From this generation of its Deployment on.
+    Surging(i64),
+}
+
+impl Way {
+    /// Whether the drain makes it leave, and does not only wait for its end.
+    pub fn moves(self) -> bool {
+        !matches!(self, Self::Finish | Self::Wait)
+    }
 }
 
 pub struct Leaving {
@@ -29,9 +41,12 @@ pub struct Leaving {
     pub hold: Option<Hold>,
     /// A scheduler put it back on the cordoned node.
     pub came_back: bool,
-    pub surge_tried: bool,
-    /// Since when the scheduler has refused the pod that its surge has started.
-    pub unschedulable_since: Option<Instant>,
+    /// No other node is expected to take its replacement.
+    pub has_no_place: bool,
+    /// For `Way::Wait`: what the work is, and how to accept its loss.
+    pub work: Option<PodNote>,
+    /// Since when its surge has not been able to advance.
+    pub set_back_since: Option<Instant>,
     /// The budgets that cover it now.
     pub budgets: Vec<Rc<Budget>>,
     pub tries: u32,
@@ -63,8 +78,9 @@ impl Leaving {
             wave,
             hold: None,
             came_back: false,
-            surge_tried: false,
-            unschedulable_since: None,
+            has_no_place: false,
+            work: None,
+            set_back_since: None,
             budgets: Vec::new(),
             tries: 0,
             asked: None,
@@ -88,6 +104,11 @@ impl Leaving {
     /// Whether an eviction must still be sent. A pod that someone else has deleted is only waited for.
     pub fn needs_eviction(&self) -> bool {
         self.way == Way::Evict && !self.accepted && !(self.tries > 0 && self.pod.is_terminating())
+    }
+
+    /// Whether it is too late for the pod to get another fate.
+    pub fn is_under_way(&self) -> bool {
+        self.accepted || self.in_flight || matches!(self.way, Way::Surging(_))
     }
 
     pub fn waits_for_scheduler(&self) -> bool {
@@ -119,11 +140,16 @@ impl Leaving {
             _ if let Some(hold) = &self.hold => {
                 let hint = match hold.obstacle {
                     Obstacle::WebhookDeadlock => DEADLOCK_HINT,
-                    _ => {
-                        "Get another pod ready, raise timeout, or accept the interruption with keep_available: auto or false."
-                    }
+                    _ => "Get another pod ready, raise timeout, or accept the interruption with keep_available: false.",
                 };
-                blocker(hold.obstacle, format!("{}, and {}", hold.reason, hold.outlook.state), hint)
+                blocker(hold.obstacle, hold.words(), hint)
+            }
+            (Way::Wait, _) => {
+                let PodNote { workload, detail, consent, .. } = self.work.clone().unwrap_or_default();
+                let accept = consent.as_ref().map(|it| format!(", or accept its loss with {it}")).unwrap_or_default();
+                let hint = format!("Run again when it has ended, raise timeout{accept}.");
+                let blocker = Blocker::pod(pod, Obstacle::WorkRunning, format!("{detail}, and it still runs"), &hint);
+                Blocker { workload: Some(workload), consent, ..blocker }
             }
             (Way::Finish, _) => {
                 let trouble =
@@ -135,7 +161,7 @@ impl Leaving {
                     "Raise timeout, or take it out of let_finish and let_finish_jobs.",
                 )
             }
-            (Way::Surge | Way::Surging, _) => {
+            (Way::Surge | Way::Surging(_), _) => {
                 let detail = format!(
                     "its replacement from Deployment {} is not Ready yet",
                     pod.deployment().unwrap_or_default()
@@ -143,7 +169,7 @@ impl Leaving {
                 blocker(
                     Obstacle::SurgePending,
                     detail,
-                    "Get the new pod ready: the rollout goes on by itself. Or turn surge off.",
+                    "Get the new pod ready, raise timeout, or accept the interruption with surge: false.",
                 )
             }
             (_, Some(Refusal::Budget(words))) => self.budget_blocker(words),
@@ -192,6 +218,9 @@ impl Leaving {
             ),
             None => server_message.into(),
         };
+        if let Some((protects, hint)) = budget.and_then(|budget| purpose(budget, &self.pod)) {
+            return blocker(format!("{detail}. {protects}"), hint);
+        }
         let hint = match budget {
             Some(budget) if budget.status.desired_healthy >= budget.status.expected_pods => {
                 "It never has room: add a replica, relax the budget, set surge: true for a Deployment's only replica, or accept the outage with disable_eviction: true."

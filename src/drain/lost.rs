@@ -1,77 +1,114 @@
-//! Work that an eviction or a reboot destroys: a Job's last try, or a pod that asks not to be disturbed.
+//! Work that an eviction or a reboot destroys: a Job's last try, a pod that nobody would start again, or one that asks
+//! not to be disturbed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use futures::future::try_join_all;
 
-use super::DrainOptions;
 use crate::cluster::Api;
 use crate::cluster::model::{Job, Pod};
 use crate::failure::Outcome;
-use crate::progress::{Loss, LostWork, Progress};
+use crate::health::Snapshot;
+use crate::progress::{Loss, LostWork, PodNote, Progress};
 
-/// What evicting all of `pods` would lose.
-pub async fn find(api: &Api, progress: &Progress, options: &DrainOptions, pods: &[Rc<Pod>]) -> Outcome<Vec<LostWork>> {
-    judge(api, progress, pods, !options.disable_eviction).await
-}
-
-/// What a reboot would lose, with `staying` still on the node. A node's own pods are meant to share its fate.
-pub async fn find_at_reboot<'a>(
-    api: &Api,
-    progress: &Progress,
-    staying: impl Iterator<Item = &'a Rc<Pod>>,
-) -> Outcome<Vec<LostWork>> {
-    let pods: Vec<_> = staying.filter(|pod| !pod.is_node_pod()).cloned().collect();
-    let lost = judge(api, progress, &pods, false).await?;
-    Ok(lost.into_iter().map(|lost| LostWork { by_reboot: true, ..lost }).collect())
-}
-
-async fn judge(api: &Api, progress: &Progress, pods: &[Rc<Pod>], by_eviction: bool) -> Outcome<Vec<LostWork>> {
-    let working: Vec<_> = pods.iter().filter(|pod| pod.is_live()).collect();
-    let names: BTreeSet<_> = working.iter().filter_map(|pod| job_of(pod)).collect();
-    let jobs = try_join_all(names.iter().map(|(namespace, name)| read_job(api, progress, namespace, name))).await?;
-    let jobs: BTreeMap<_, _> = names.into_iter().zip(jobs).collect();
-    let loss = |pod: &Pod| {
-        let last_try = job_of(pod).and_then(|name| {
-            let together = working.iter().filter(|other| job_of(other) == Some(name)).count() as u32;
-            let setting = jobs[&name].as_ref()?.fails_by(pod, together, by_eviction)?;
-            Some(Loss::JobFails { job: name.1.into(), setting, has_failed: false })
-        });
-        last_try.or(pod.do_not_disrupt.map(|(key, value)| Loss::DoNotDisrupt { key, value }))
-    };
-    Ok(working
-        .iter()
-        .filter_map(|pod| Some(LostWork { pod: Rc::clone(pod), loss: loss(pod)?, by_reboot: false }))
-        .collect())
-}
-
-/// Asks the Jobs how they fared, once their pods are gone. A pod may have finished its work while it was stopping.
-pub async fn confirm(api: &Api, progress: &Progress, expected: Vec<LostWork>) -> Outcome<Vec<LostWork>> {
-    let confirmed = expected.into_iter().map(async |mut lost| {
-        if let Loss::JobFails { job, has_failed, .. } = &mut lost.loss {
-            match read_job(api, progress, &lost.pod.namespace, job).await? {
-                Some(job) if job.has_succeeded() => return Outcome::Ok(None),
-                job => *has_failed = job.is_some_and(|job| job.has_failed()),
-            }
+/// `last_try` is the setting by which the pod's Job would fail.
+pub fn loss_of(pod: &Pod, last_try: Option<&str>, has_budget: bool) -> Option<Loss> {
+    match (pod.owned_by("Job"), last_try, pod.do_not_disrupt) {
+        (Some(job), Some(setting), _) => {
+            Some(Loss::JobFails { job: job.into(), setting: setting.into(), has_failed: false })
         }
-        Ok(Some(lost))
-    });
-    Ok(try_join_all(confirmed).await?.into_iter().flatten().collect())
-}
-
-fn job_of(pod: &Pod) -> Option<(&str, &str)> {
-    Some((&pod.namespace, pod.owned_by("Job")?))
-}
-
-async fn read_job(api: &Api, progress: &Progress, namespace: &str, name: &str) -> Outcome<Option<Job>> {
-    match api.get_optional(Job::path(namespace, name)).await {
-        Err(error) if error.code() == Some(403) => {
-            progress.warn(
-                "Jobs may not be read, so one on its last try goes unnoticed. Apply the current deploy/rbac.yaml.",
-            );
-            Ok(None)
-        }
-        job => Ok(job?),
+        (.., Some((key, value))) => Some(Loss::DoNotDisrupt { key, value }),
+        (None, ..) if pod.is_work(has_budget) => Some(Loss::NotRetried),
+        _ => None,
     }
+}
+
+/// Reads each Job once.
+pub struct Jobs<'a> {
+    api: &'a Api,
+    progress: &'a Progress,
+    /// By namespace and name. None for one that does not exist.
+    known: BTreeMap<(String, String), Option<Job>>,
+}
+
+impl<'a> Jobs<'a> {
+    pub fn new(api: &'a Api, progress: &'a Progress) -> Self {
+        Self { api, progress, known: BTreeMap::new() }
+    }
+
+    pub fn forget(&mut self) {
+        self.known.clear();
+    }
+
+    /// For each of `pods` that is its Job's last try if all the `going` pods stop: the setting that makes it so, by UID.
+    /// Where that `is_safeguard`, a Job that may not be read is an error. Otherwise only a warning would be missed.
+    pub async fn last_tries(
+        &mut self,
+        pods: &[Rc<Pod>],
+        going: &[Rc<Pod>],
+        by_eviction: bool,
+        is_safeguard: bool,
+    ) -> Outcome<BTreeMap<Box<str>, String>> {
+        let unknown: BTreeSet<_> = pods.iter().filter_map(job_of).filter(|it| !self.known.contains_key(it)).collect();
+        let jobs =
+            try_join_all(unknown.iter().map(|(namespace, name)| self.read(namespace, name, is_safeguard))).await?;
+        self.known.extend(unknown.into_iter().zip(jobs));
+        let last_try = |pod: &Rc<Pod>| {
+            let name = job_of(pod)?;
+            let together =
+                going.iter().filter(|other| other.is_live() && job_of(other).as_ref() == Some(&name)).count();
+            Some((pod.uid.clone(), self.known[&name].as_ref()?.fails_by(pod, together as u32, by_eviction)?))
+        };
+        Ok(pods.iter().filter_map(last_try).collect())
+    }
+
+    async fn read(&self, namespace: &str, name: &str, is_safeguard: bool) -> Outcome<Option<Job>> {
+        if is_safeguard {
+            return Ok(self.api.get(Job::path(namespace, name)).await?);
+        }
+        match self.api.get_optional(Job::path(namespace, name)).await {
+            Err(error) if error.code() == Some(403) => {
+                self.progress.warn(
+                    "Jobs may not be read, so one on its last try goes unnoticed. Apply the current deploy/rbac.yaml.",
+                );
+                Ok(None)
+            }
+            job => Ok(job?),
+        }
+    }
+
+    /// Asks the Jobs how they fared, once their pods are gone. A pod may have finished its work while it was stopping.
+    pub async fn confirm(&self, expected: Vec<LostWork>) -> Outcome<Vec<LostWork>> {
+        let confirmed = expected.into_iter().map(async |mut lost| {
+            if let Loss::JobFails { job, has_failed, .. } = &mut lost.loss {
+                match self.read(&lost.pod.namespace, job, false).await? {
+                    Some(job) if job.has_succeeded() => return Outcome::Ok(None),
+                    job => *has_failed = job.is_some_and(|job| job.has_failed()),
+                }
+            }
+            Ok(Some(lost))
+        });
+        Ok(try_join_all(confirmed).await?.into_iter().flatten().collect())
+    }
+
+    /// What a reboot would lose, with `staying` still on the node. A node's own pods are meant to share its fate.
+    pub async fn lost_at_reboot<'p>(
+        &mut self,
+        cluster: &Snapshot,
+        staying: impl Iterator<Item = &'p Rc<Pod>>,
+    ) -> Outcome<Vec<LostWork>> {
+        let pods: Vec<_> = staying.filter(|pod| pod.is_live() && !pod.is_node_pod()).cloned().collect();
+        let last_tries = self.last_tries(&pods, &pods, false, false).await?;
+        let lost = |pod: &Rc<Pod>| {
+            let loss = loss_of(pod, last_tries.get(&pod.uid).map(String::as_str), false)?;
+            let note = PodNote::new(pod, &cluster.owner_of(pod).to_string());
+            Some(LostWork { pod: pod.clone(), note, loss, by_reboot: true })
+        };
+        Ok(pods.iter().filter_map(lost).collect())
+    }
+}
+
+fn job_of(pod: &Rc<Pod>) -> Option<(String, String)> {
+    Some((pod.namespace.to_string(), pod.owned_by("Job")?.into()))
 }

@@ -1,9 +1,11 @@
-//! How long a drain keeps up its holds. Pure: it is told the time.
+//! How long a drain keeps up its holds, and what it does when waiting is of no more use. Pure: it is told the time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::fate::Containers;
 use super::holds::{Hold, Stake};
+use super::outlook::Stall;
 use crate::cluster::model::Pod;
 use crate::text;
 
@@ -13,9 +15,18 @@ const ENDPOINTS_SYNC: Duration = Duration::from_secs(1);
 /// A pod's UID, and the reason of a hold on it.
 type Key = (Box<str>, String);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    KeepHolding,
+    Evict,
+    /// The pod stays through the restart.
+    Stay,
+    EndTheDrain,
+}
+
 #[derive(Default)]
 pub struct Patience {
-    /// The most time that may pass with a pod held. None never gives up a hold that has something at stake.
+    /// How much of the time with a pod held is added to the deadline. None under `keep_available: true`.
     limit: Option<Duration>,
     spent: Duration,
     /// The last look, if a pod was held then.
@@ -28,12 +39,26 @@ pub struct Patience {
     pub warnings: Vec<String>,
 }
 
+/// What follows when a hold has stalled for as long as its outlook allows.
+fn after_stall(hold: &Hold, stall: Stall, containers: Containers, accepts_interruptions: bool) -> Verdict {
+    match (hold.stake, stall, containers) {
+        (Stake::Nothing, ..) => Verdict::Evict,
+        (Stake::Interruption, Stall::NotCreated, _) if hold.has_lost_pods => Verdict::EndTheDrain,
+        (_, _, Containers::KeepRunning) => Verdict::Stay,
+        (Stake::MissedWebhook, ..) => Verdict::Evict,
+        // Only the node's return gives the new pod a place, and the node cannot return before it has gone.
+        (Stake::Interruption, Stall::Unplaced, _) if accepts_interruptions => Verdict::Evict,
+        (Stake::Interruption, Stall::Broken | Stall::NotCreated, _) => Verdict::EndTheDrain,
+        (Stake::Interruption | Stake::Deadlock | Stake::Budget, ..) => Verdict::KeepHolding,
+    }
+}
+
 impl Patience {
     pub fn new(limit: Option<Duration>) -> Self {
         Self { limit, ..Self::default() }
     }
 
-    /// Begins a look. Returns the time since the last one that a limited patience has spent on holds.
+    /// Begins a look. Returns the time since the last one that is to be added to the deadline.
     pub fn spend(&mut self, now: Instant) -> Duration {
         let held = self.holding_at.take().map_or(Duration::ZERO, |at| now - at);
         let spent = held.min(self.limit.unwrap_or_default().saturating_sub(self.spent));
@@ -41,38 +66,38 @@ impl Patience {
         spent
     }
 
-    pub fn gives_up(&mut self, pod: &Pod, hold: &Hold, now: Instant) -> bool {
+    pub fn judge(&mut self, pod: &Pod, hold: &Hold, containers: Containers, now: Instant) -> Verdict {
         let key = (pod.uid.clone(), hold.reason.clone());
-        let is_stuck = match hold.outlook.limit {
-            Some(limit) => {
-                let since = self.stuck.get(&key).filter(|(known, _)| *known == limit).map_or(now, |(_, since)| *since);
-                self.stuck.insert(key.clone(), (limit, since));
-                now >= since + limit
+        let stall = self.lasting_stall(&key, hold, now);
+        let is_spent = self.limit.is_some_and(|limit| self.spent >= limit);
+        let verdict = match stall {
+            _ if self.given_up.contains(&key) && hold.outlook.stall.is_some_and(|(it, _)| it == Stall::Unplaced) => {
+                Verdict::Evict
             }
-            None => {
-                self.stuck.remove(&key);
-                false
+            Some(stall) => after_stall(hold, stall, containers, self.limit.is_some()),
+            // Time alone never justifies an interruption. It ends only the holds that merely put moves in order.
+            None if is_spent && matches!(hold.stake, Stake::Nothing | Stake::MissedWebhook) => {
+                after_stall(hold, Stall::OtherDrain, containers, true)
             }
+            None => Verdict::KeepHolding,
         };
-        let is_over = is_stuck || self.limit.is_some_and(|limit| self.spent >= limit);
-        let gives_up = match hold.stake {
-            Stake::Nothing | Stake::MissedWebhook => is_over,
-            Stake::Interruption => self.limit.is_some() && (is_over || self.given_up.contains(&key)),
-            Stake::Deadlock => false,
-        };
-        if gives_up {
+        if verdict == Verdict::Evict {
             self.latest.remove(&pod.uid);
+            if hold.stake != Stake::Nothing && self.given_up.insert(key) {
+                let state = text::sentence(&hold.outlook.state);
+                self.warnings.push(format!("{} is evicted although {}: {state}", pod.id(), hold.reason));
+            }
         }
-        if gives_up && hold.stake != Stake::Nothing && self.given_up.insert(key) {
-            let waited = if is_stuck { String::new() } else { format!("after {} s, ", text::seconds(self.spent)) };
-            self.warnings.push(format!(
-                "{} is evicted although {}: {waited}{}",
-                pod.id(),
-                hold.reason,
-                text::sentence(&hold.outlook.state)
-            ));
-        }
-        gives_up
+        verdict
+    }
+
+    /// The hold's stall, once that has lasted for as long as it may.
+    fn lasting_stall(&mut self, key: &Key, hold: &Hold, now: Instant) -> Option<Stall> {
+        let earlier = self.stuck.remove(key);
+        let (stall, limit) = hold.outlook.stall?;
+        let since = earlier.filter(|(known, _)| *known == limit).map_or(now, |(_, since)| since);
+        self.stuck.insert(key.clone(), (limit, since));
+        (now >= since + limit).then_some(stall)
     }
 
     /// The hold that is in force on a pod, given the one that was `found` now.
@@ -89,21 +114,44 @@ impl Patience {
 mod tests {
     use serde_json::json;
 
+    use super::Containers::{KeepRunning, MustStop};
+    use super::Verdict::{EndTheDrain, Evict, KeepHolding, Stay};
     use super::*;
     use crate::drain::outlook::Outlook;
     use crate::progress::Obstacle;
 
+    fn hold(stake: Stake, stall: Option<Stall>, has_lost_pods: bool) -> Hold {
+        let outlook = Outlook { state: "state".into(), stall: stall.map(|stall| (stall, Duration::from_secs(3))) };
+        let (obstacle, reason) = (Obstacle::LastReadyPod, "reason".into());
+        Hold { obstacle, reason, outlook, stake, has_lost_pods, ends_with_a_ready_pod: false }
+    }
+
+    #[test]
+    fn only_a_pod_that_needs_this_node_makes_a_floor_give_way() {
+        for (stake, stall, has_lost_pods, keep_running, must_stop, without_interruptions) in [
+            (Stake::Interruption, Stall::Unplaced, true, Stay, Evict, KeepHolding),
+            (Stake::Interruption, Stall::Broken, false, Stay, EndTheDrain, EndTheDrain),
+            (Stake::Interruption, Stall::NotCreated, false, Stay, EndTheDrain, EndTheDrain),
+            (Stake::Interruption, Stall::NotCreated, true, EndTheDrain, EndTheDrain, EndTheDrain),
+            (Stake::Budget, Stall::Unplaced, true, Stay, KeepHolding, KeepHolding),
+            (Stake::MissedWebhook, Stall::NotCreated, true, Stay, Evict, Evict),
+            (Stake::Nothing, Stall::OtherDrain, false, Evict, Evict, Evict),
+        ] {
+            let hold = hold(stake, Some(stall), has_lost_pods);
+            let verdicts = [(KeepRunning, true), (MustStop, true), (MustStop, false)]
+                .map(|(containers, accepts)| after_stall(&hold, stall, containers, accepts));
+            assert_eq!(verdicts, [keep_running, must_stop, without_interruptions], "{stake:?} {stall:?}");
+        }
+    }
+
     /// The second in which a hold is given up, of looks a second apart, and the number of warnings.
-    fn end_of(limit: Option<u64>, stake: Stake, outlook: impl Fn(u64) -> Option<u64>) -> (Option<u64>, usize) {
+    fn end_of(limit: Option<u64>, stake: Stake, stall: impl Fn(u64) -> Option<Stall>) -> (Option<u64>, usize) {
         let pod: Pod = serde_json::from_value(json!({"metadata": {"uid": "a"}})).unwrap();
         let (start, mut patience) = (Instant::now(), Patience::new(limit.map(Duration::from_secs)));
         let end = (0..100).find(|second| {
-            let now = start + Duration::from_secs(*second);
-            let outlook = Outlook { state: "state".into(), limit: outlook(*second).map(Duration::from_secs) };
-            let (obstacle, reason) = (Obstacle::LastReadyPod, "reason".into());
-            let hold = Hold { obstacle, reason, outlook, stake, ends_with_a_ready_pod: false };
+            let (now, hold) = (start + Duration::from_secs(*second), hold(stake, stall(*second), false));
             patience.spend(now);
-            let found = (!patience.gives_up(&pod, &hold, now)).then_some(hold);
+            let found = (patience.judge(&pod, &hold, MustStop, now) == KeepHolding).then_some(hold);
             patience.in_force("a", found, now).is_none()
         });
         (end, patience.warnings.len())
@@ -111,10 +159,12 @@ mod tests {
 
     #[test]
     fn a_hold_ends_by_its_stake_its_outlook_and_the_limit() {
-        let (coming, stuck) = (|_| None, |_| Some(3));
-        assert_eq!(end_of(Some(20), Stake::Interruption, coming), (Some(20), 1));
+        let (coming, stuck) = (|_| None, |_| Some(Stall::Unplaced));
+        let stuck_but_once = |second| (second != 2).then_some(Stall::Unplaced);
+        assert_eq!(end_of(Some(20), Stake::Interruption, coming), (None, 0));
+        assert_eq!(end_of(Some(20), Stake::MissedWebhook, coming), (Some(20), 1));
         assert_eq!(end_of(Some(20), Stake::Interruption, stuck), (Some(3), 1));
-        assert_eq!(end_of(Some(20), Stake::Interruption, |second| (second != 2).then_some(3)), (Some(6), 1));
+        assert_eq!(end_of(Some(20), Stake::Interruption, stuck_but_once), (Some(6), 1));
         assert_eq!(end_of(None, Stake::Interruption, stuck), (None, 0));
         assert_eq!(end_of(None, Stake::Nothing, stuck), (Some(3), 0));
         assert_eq!(end_of(None, Stake::Nothing, coming), (None, 0));

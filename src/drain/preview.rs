@@ -2,47 +2,49 @@
 
 use std::rc::Rc;
 
+use super::fate::Containers;
 use super::forecast::{Forecast, Model};
-use super::surge::{self, Surge};
-use super::webhooks::{DEADLOCK_HINT, Webhook};
-use super::{DrainOptions, KeepAvailable, PodAction, Rules, lost};
-use crate::cluster::Api;
+use super::site::Site;
+use super::webhooks::DEADLOCK_HINT;
+use super::{Goal, KeepAvailable, PodAction, RuleInputs, Rules, SurgeMode};
 use crate::cluster::model::Pod;
 use crate::failure::Outcome;
-use crate::health::Snapshot;
-use crate::progress::{Blocker, Obstacle, Progress};
+use crate::progress::PodNote;
 use crate::report::forecast::refusal;
 
 pub struct Preview<'a> {
-    pub api: &'a Api,
-    pub progress: &'a Progress,
-    pub options: &'a DrainOptions,
-    pub cluster: &'a Snapshot,
-    pub webhooks: &'a [Webhook],
+    pub site: Site<'a>,
     pub model: Model<'a>,
     pub reboots: bool,
 }
 
 impl Preview<'_> {
-    /// The node has `pods`, and its batch has begun in the model. Without `rules` it is not drained.
-    pub async fn turn(&mut self, node: &str, pods: &[Rc<Pod>], rules: Option<&Rules<'_>>) -> Outcome<Forecast> {
-        let mut forecast = Forecast::default();
-        if let Some(rules) = rules {
-            let mut evicted = Vec::new();
-            for pod in pods {
-                if leaves(pod, rules, &mut forecast) && !self.surges(pod, pods, &mut forecast).await? {
-                    evicted.push(pod.clone());
-                }
-            }
-            forecast.lost_work = lost::find(self.api, self.progress, self.options, &evicted).await?;
-            self.model.drain(node, evicted, rules, &mut forecast);
+    /// The node has `pods`, and its batch has begun in the model. Without a `goal` no pod is looked after.
+    pub async fn turn(
+        &mut self,
+        inputs: &mut RuleInputs<'_>,
+        node: &str,
+        pods: &[Rc<Pod>],
+        goal: Option<Goal>,
+    ) -> Outcome<Forecast> {
+        let (mut forecast, mut staying) = (Forecast::default(), pods.to_vec());
+        let is_drained = goal.is_some_and(Goal::evicts);
+        if let Some(goal) = goal {
+            let arrived = if is_drained { self.model.remove_arrivals(node) } else { Vec::new() };
+            inputs.refresh(pods).await?;
+            inputs.forget_pods();
+            inputs.survey(goal, pods, &self.site, &mut self.model.placement).await?;
+            let rules = inputs.rules(goal);
+            pods.iter().for_each(|pod| self.foresee(pod, &rules, &mut forecast));
+            let evicted = pods.iter().filter(|pod| pod.is_live() && rules.may_be_evicted(pod)).cloned().collect();
+            self.model.drain(node, evicted, &arrived, &rules, &mut forecast);
+            staying.retain(|pod| matches!(rules.action(pod), PodAction::Stay(_) | PodAction::PassOver(_)));
         }
         if self.reboots {
-            self.model.reboot(node, rules.is_some(), &mut forecast);
-            let staying = pods.iter().filter(|pod| rules.is_none_or(|it| matches!(it.action(pod), PodAction::Stay(_))));
-            forecast.lost_work.extend(lost::find_at_reboot(self.api, self.progress, staying).await?);
+            self.model.reboot(node, is_drained, &mut forecast);
+            forecast.costs.lost_work.extend(inputs.jobs.lost_at_reboot(self.site.cluster, staying.iter()).await?);
         }
-        if self.options.keep_available == KeepAvailable::Always {
+        if inputs.options.keep_available == KeepAvailable::Always {
             let is_blocked = |pod: &Pod| forecast.blockers.iter().any(|blocker| blocker.id() == pod.id());
             let refused = forecast.interruptions.iter().filter(|expected| !is_blocked(&expected.last_pod));
             let refused: Vec<_> = refused.map(refusal).collect();
@@ -52,51 +54,56 @@ impl Preview<'_> {
         Ok(forecast)
     }
 
-    async fn surges(&mut self, pod: &Rc<Pod>, neighbours: &[Rc<Pod>], forecast: &mut Forecast) -> Outcome<bool> {
-        let locked = self.webhooks.iter().filter(|webhook| webhook.is_locked_in(self.cluster, pod));
-        let locked = locked.min_by_key(|webhook| webhook.is_conditional);
-        if !self.options.surge && locked.is_none() {
-            return Ok(false);
+    fn foresee(&self, pod: &Rc<Pod>, rules: &Rules<'_>, forecast: &mut Forecast) {
+        let (around, id) = (rules.around(pod), pod.id());
+        let action = rules.action(pod);
+        if let PodAction::Evict | PodAction::Surge = action {
+            forecast.pods.insert(id.clone());
+            rules.add_costs(pod, &around.workload, &mut forecast.costs);
+            around.victims.iter().for_each(|it| rules.add_costs(&it.pod, &it.workload, &mut forecast.costs));
         }
-        let placement = &mut self.model.placement;
-        let why_not = match surge::assess(self.api, self.options, pod, neighbours, placement).await? {
-            Surge::Safe(_) | Surge::UnderWay => {
-                placement.remove(pod);
-                return Ok(true);
+        match action {
+            PodAction::Evict => forecast.remarks.extend(remark_on_eviction(pod, rules)),
+            PodAction::Surge => {
+                forecast.surged.push(rules.note(pod, None, ""));
+                let cluster = self.site.cluster;
+                if cluster.workloads.get(&cluster.owner_of(pod)).is_some_and(|deployment| deployment.is_managed()) {
+                    let workload = &around.workload;
+                    forecast.remarks.insert(format!("{workload} has an outage if its operator undoes the surge."));
+                }
             }
-            Surge::Unsafe(reason) => Some(reason),
-            Surge::NoUse => None,
-        };
-        let Some(webhook) = locked else {
-            forecast
-                .warnings
-                .extend(why_not.map(|it| format!("{} will be evicted instead of surged: {it}.", pod.id())));
-            return Ok(false);
-        };
-        let why_not = why_not.unwrap_or("it is not the ready pod of a Deployment with one replica".into());
-        let detail = format!("{}, and it cannot be surged: {why_not}", webhook.deadlock());
-        if webhook.is_conditional {
-            let unless = "unless the webhook's matchConditions exempt it";
-            forecast
-                .warnings
-                .insert(format!("{} may never be replaced, {unless}: {detail}. {DEADLOCK_HINT}", pod.id()));
-        } else {
-            forecast.blockers.push(Blocker::pod(pod, Obstacle::WebhookDeadlock, detail, DEADLOCK_HINT));
+            PodAction::Wait => forecast.waits_for.push(rules.note_of_wait(pod)),
+            PodAction::Stay(note) => {
+                let is_retried = pod.owned_by("Job").is_some() && rules.loss(pod).is_none();
+                if self.reboots && is_retried && rules.goal.containers() == Containers::MustStop {
+                    let detail = "the reboot stops it, and its Job starts anew".into();
+                    forecast.costs.started_again.push(PodNote { detail, reason: None, ..note.clone() });
+                }
+                forecast.stayed.push(note);
+            }
+            PodAction::Blocked(blockers) => forecast.blockers.extend(blockers),
+            PodAction::Finish if !pod.runs_to_completion => {
+                forecast.remarks.insert(format!("The drain will wait for {id} to finish, but it restarts for ever."));
+            }
+            PodAction::Finish | PodAction::PassOver(_) => {}
         }
-        Ok(false)
     }
 }
 
-fn leaves(pod: &Rc<Pod>, rules: &Rules<'_>, forecast: &mut Forecast) -> bool {
-    match rules.action(pod) {
-        PodAction::Evict => return forecast.pods.insert(pod.id()),
-        PodAction::Blocked(blockers) => forecast.blockers.extend(blockers),
-        PodAction::Finish if !pod.runs_to_completion => {
-            forecast
-                .warnings
-                .insert(format!("The drain will wait for {} to finish, but it restarts for ever.", pod.id()));
+fn remark_on_eviction(pod: &Pod, rules: &Rules<'_>) -> Option<String> {
+    let (around, id) = (rules.around(pod), pod.id());
+    let why_not_surged = around.surge.clone().and_then(Result::err);
+    match (&around.webhook, why_not_surged) {
+        (Some(webhook), why) => {
+            let why = why.unwrap_or("it is not the ready pod of a Deployment with one replica".into());
+            Some(format!(
+                "{id} may never be replaced, unless the webhook's matchConditions exempt it: {}, and it cannot be surged: {why}. {DEADLOCK_HINT}",
+                webhook.words
+            ))
         }
-        PodAction::Finish | PodAction::Stay(_) => {}
+        (None, Some(why)) if rules.options.surge == SurgeMode::Always => {
+            Some(format!("{id} will be evicted instead of surged: {why}."))
+        }
+        _ => None,
     }
-    false
 }

@@ -1,53 +1,87 @@
-//! Decides what a drain does with each pod. Apart from `let_finish` and overlapping budgets, these are kubectl's rules.
+//! Says what a drain does with each pod: it picks out those that are not its business, and asks `fate` about the rest.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::DrainOptions;
-use crate::cluster::model::{Budget, Node, Phase, Pod, Stamp};
-use crate::placement::tolerates_move;
-use crate::progress::{Blocker, Obstacle};
-use crate::text;
+use super::fate::{Containers, Facts, Fate, Place, Work, fate};
+use super::survey::{Surroundings, Survey, Victim};
+use super::{DrainOptions, Goal, lost};
+use crate::cluster::model::{Budget, Phase, Pod, Stamp};
+use crate::progress::{Blocker, Loss, Obstacle, PodNote, Reason};
 
 #[derive(Debug)]
 pub enum PodAction {
     Evict,
-    /// Waited for, and never evicted.
+    Surge,
+    /// `let_finish` has it waited for, while the others leave.
     Finish,
-    Stay(&'static str),
+    /// Work that must end before any other pod is disturbed.
+    Wait,
+    /// It stays, since an eviction would hurt it.
+    Stay(PodNote),
+    /// No drain takes such a pod.
+    PassOver(&'static str),
     Blocked(Vec<Blocker>),
 }
 
 pub struct Rules<'a> {
     pub options: &'a DrainOptions,
+    pub goal: Goal,
     /// Whether each DaemonSet exists, by namespace and name. One that is not listed is assumed to exist.
     pub daemon_sets: &'a BTreeMap<(String, String), bool>,
     pub budgets: &'a [Rc<Budget>],
+    pub survey: &'a Survey,
     pub now: Stamp,
 }
 
 impl Rules<'_> {
     pub fn action(&self, pod: &Rc<Pod>) -> PodAction {
-        if let Some(reason) = self.reason_to_stay(pod) {
-            return PodAction::Stay(reason);
+        if let Some(action) = self.action_without_fate(pod) {
+            return action;
         }
-        if self.options.lets_finish(pod) {
-            return if pod.is_finished() { PodAction::Stay("Finished") } else { PodAction::Finish };
+        if let Some((reason, detail)) = &self.around(pod).stays {
+            return PodAction::Stay(self.note(pod, Some(*reason), detail));
         }
-        if pod.is_finished() {
-            return PodAction::Evict;
+        match self.fate(&self.facts(pod), pod) {
+            Fate::Move | Fate::Evict(_) => PodAction::Evict,
+            Fate::Surge => PodAction::Surge,
+            Fate::Wait => PodAction::Wait,
+            Fate::Stay(reason) => PodAction::Stay(self.note(pod, Some(reason), &self.explain(pod, reason))),
+            Fate::Stop(reasons) => PodAction::Blocked(reasons.iter().flat_map(|it| self.blockers(pod, *it)).collect()),
         }
-        let checks = [Self::daemon_set, Self::unmanaged, Self::empty_dir, Self::overlapping_budgets];
-        let blockers: Vec<_> = checks.iter().filter_map(|check| check(self, pod)).collect();
-        if blockers.is_empty() { PodAction::Evict } else { PodAction::Blocked(blockers) }
     }
 
-    fn reason_to_stay(&self, pod: &Pod) -> Option<&'static str> {
-        let overdue =
-            self.options.skip_overdue.zip(pod.deletion_due).is_some_and(|(limit, due)| self.now.since(due) > limit);
+    /// None for the pods that `fate` decides about.
+    pub(super) fn action_without_fate(&self, pod: &Rc<Pod>) -> Option<PodAction> {
+        if let Some(reason) = self.reason_to_pass_over(pod) {
+            return Some(PodAction::PassOver(reason));
+        }
+        let (is_turn, lets_finish) = (self.goal != Goal::Drained, self.options.lets_finish(pod));
+        let is_in_place = matches!(self.goal, Goal::InPlace(_));
+        Some(match () {
+            // Its controller may not have read how it ended yet.
+            () if pod.is_finished() && (lets_finish || is_in_place || (is_turn && pod.runs_to_completion)) => {
+                PodAction::PassOver("Finished")
+            }
+            () if is_in_place && pod.is_terminating() => PodAction::PassOver("Terminating"),
+            () if is_in_place && self.daemon_set_exists(pod) == Some(true) => PodAction::PassOver("DaemonSet"),
+            () if is_in_place => return None,
+            () if lets_finish => PodAction::Finish,
+            () if pod.is_finished() => PodAction::Evict,
+            () if self.daemon_set_exists(pod) == Some(true) => {
+                let (detail, hint) =
+                    ("a DaemonSet would start it here again", "Set ignore_daemonsets: true to leave it.");
+                PodAction::Blocked(vec![Blocker::pod(pod, Obstacle::DaemonSetPod, detail, hint)])
+            }
+            () if is_turn && pod.is_terminating() => PodAction::Evict,
+            () => return None,
+        })
+    }
+
+    fn reason_to_pass_over(&self, pod: &Pod) -> Option<&'static str> {
         if !self.options.pod_selector.matches(&pod.labels) {
             Some("NotSelected")
-        } else if overdue {
+        } else if self.is_overdue(pod) {
             Some("DeletionOverdue")
         } else if pod.mirror {
             Some("StaticPod")
@@ -58,41 +92,85 @@ impl Rules<'_> {
         }
     }
 
+    /// By `skip_wait_for_delete_timeout`.
+    pub(super) fn is_overdue(&self, pod: &Pod) -> bool {
+        self.options.skip_overdue.zip(pod.deletion_due).is_some_and(|(limit, due)| self.now.since(due) > limit)
+    }
+
     /// None if the pod is not a DaemonSet's. One of another API group is assumed to exist: RBAC rarely lets us look.
     fn daemon_set_exists(&self, pod: &Pod) -> Option<bool> {
         let key = pod.owned_by("DaemonSet").map(|name| (pod.namespace.to_string(), name.to_owned()));
         pod.is_daemon().then(|| key.and_then(|key| self.daemon_sets.get(&key).copied()).unwrap_or(true))
     }
 
-    fn daemon_set(&self, pod: &Rc<Pod>) -> Option<Blocker> {
-        let hint = "Set ignore_daemonsets: true to leave it.";
-        self.daemon_set_exists(pod)?
-            .then(|| Blocker::pod(pod, Obstacle::DaemonSetPod, "a DaemonSet would start it here again", hint))
+    pub(super) fn fate(&self, facts: &Facts, pod: &Pod) -> Fate {
+        match self.goal {
+            Goal::InPlace(Containers::MustStop) if !facts.is_forced => match facts.work {
+                Work::NotRetried | Work::Protected => Fate::Wait,
+                // The kubelet starts other pods again after a reboot, and their emptyDirs are still on the disk.
+                _ if facts.is_unmanaged && pod.runs_to_completion => Fate::Stop(vec![Reason::Unmanaged]),
+                _ => Fate::Stay(Reason::NotDrained),
+            },
+            Goal::InPlace(_) => Fate::Stay(Reason::NotDrained),
+            Goal::Drained | Goal::Turn(_) => fate(facts, self.goal.containers()),
+        }
     }
 
-    fn unmanaged(&self, pod: &Rc<Pod>) -> Option<Blocker> {
-        let detail = match (&pod.controller, self.daemon_set_exists(pod)) {
-            _ if self.options.force => return None,
-            (None, _) => "no controller would replace it",
-            (_, Some(false)) => "its DaemonSet is gone, so nothing would replace it",
-            _ => return None,
+    pub(super) fn facts(&self, pod: &Pod) -> Facts {
+        let (options, around, budgets) = (self.options, self.around(pod), self.budgets_of(pod));
+        let by_kubectls_rules = Facts {
+            has_data: !options.delete_emptydir_data.kept_empty_dirs(pod).is_empty(),
+            is_unmanaged: pod.controller.is_none() || self.daemon_set_exists(pod) == Some(false),
+            is_forced: options.force.covers(pod),
+            can_surge: around.surge == Some(Ok(())),
+            // The server never evicts a pod that has two.
+            budget_never_opens: budgets.len() > 1,
+            locks_webhook: around.webhook.as_ref().is_some_and(|webhook| !webhook.is_conditional),
+            ..Facts::default()
         };
-        Some(Blocker::pod(pod, Obstacle::UnmanagedPod, detail, "Delete it, or set force: true."))
+        if self.goal == Goal::Drained {
+            return by_kubectls_rules;
+        }
+        let keeps_available = options.keeps_available();
+        Facts {
+            work: match self.loss(pod) {
+                Some(_) if pod.is_work(!budgets.is_empty()) => Work::NotRetried,
+                Some(_) => Work::Protected,
+                None if pod.owned_by("Job").is_some() => Work::Retried,
+                None => Work::None,
+            },
+            is_only_replica: keeps_available && around.is_only_replica,
+            place: match &around.victims[..] {
+                [] if keeps_available && around.no_place.is_some() => Place::Nowhere,
+                [] => Place::Found,
+                victims if victims.iter().any(|it| !self.consents_needed_for(it).is_empty()) => Place::PreemptsWithLoss,
+                _ => Place::Preempts,
+            },
+            budget_never_opens: budgets.len() > 1 || budgets.first().is_some_and(|it| self.never_lets_go(it, pod)),
+            ..by_kubectls_rules
+        }
     }
 
-    fn empty_dir(&self, pod: &Rc<Pod>) -> Option<Blocker> {
-        let at_risk = !pod.empty_dirs.is_empty()
-            && !self.options.delete_emptydir_data
-            && self.daemon_set_exists(pod) != Some(true);
-        at_risk.then(|| {
-            let detail = format!("the data in its emptyDir ({}) would be lost", text::few(&pod.empty_dirs, 3));
-            Blocker::pod(pod, Obstacle::EmptyDirData, detail, "Set delete_emptydir_data: true to accept that.")
-        })
+    fn never_lets_go(&self, budget: &Budget, pod: &Pod) -> bool {
+        let is_exempt = !pod.ready && budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow";
+        !is_exempt && self.around(pod).budget_size.is_some_and(|size| budget.can_never_spare(1, size))
     }
 
-    fn overlapping_budgets(&self, pod: &Rc<Pod>) -> Option<Blocker> {
-        let budgets = self.budgets_of(pod);
-        (budgets.len() > 1).then(|| overlap(pod, &budgets))
+    /// The work that an eviction would destroy.
+    pub(super) fn loss(&self, pod: &Pod) -> Option<Loss> {
+        lost::loss_of(pod, self.around(pod).last_try.as_deref(), !self.budgets_of(pod).is_empty())
+    }
+
+    /// The options that would have to cover a pod before it may be preempted.
+    pub(super) fn consents_needed_for(&self, Victim { pod, .. }: &Victim) -> Vec<&'static str> {
+        let has_data = !self.options.delete_emptydir_data.kept_empty_dirs(pod).is_empty();
+        let has_work = pod.controller.is_none() || pod.is_work(false) || pod.do_not_disrupt.is_some();
+        let needed = [(has_data, "delete_emptydir_data"), (has_work && !self.options.force.covers(pod), "force")];
+        needed.into_iter().filter_map(|(is_needed, option)| is_needed.then_some(option)).collect()
+    }
+
+    pub(super) fn around(&self, pod: &Pod) -> &Surroundings {
+        self.survey.of(pod)
     }
 
     /// The budgets that the server would consult. It consults none for a pod that is not running.
@@ -101,14 +179,6 @@ impl Rules<'_> {
             self.options.disable_eviction || pod.phase == Phase::Pending || pod.is_finished() || pod.is_terminating();
         self.budgets.iter().filter(|budget| !exempt && budget.covers(pod)).cloned().collect()
     }
-}
-
-pub fn overlap(pod: &Rc<Pod>, budgets: &[Rc<Budget>]) -> Blocker {
-    let mut names: Vec<_> = budgets.iter().map(|budget| budget.id()).collect();
-    names.sort();
-    let named = if names.len() > 1 { format!(" ({})", text::few(&names, 5)) } else { String::new() };
-    let detail = format!("more than one budget covers it{named}, and Kubernetes never evicts such a pod");
-    Blocker::pod(pod, Obstacle::MultipleBudgets, detail, "Delete a budget, or narrow its selector.")
 }
 
 impl DrainOptions {
@@ -121,50 +191,13 @@ impl DrainOptions {
         pod.owned_by("Job").is_some_and(named) || self.let_finish.iter().any(|selector| selector.matches(&pod.labels))
     }
 
-    /// 0 for the pods that leave first.
+    /// 1 for the pods that leave first. Wave 0 is the work that is waited for.
     pub fn wave_of(&self, pod: &Pod) -> usize {
-        self.later_waves.iter().rposition(|selector| selector.matches(&pod.labels)).map_or(0, |index| index + 1)
+        self.later_waves.iter().rposition(|selector| selector.matches(&pod.labels)).map_or(1, |index| index + 2)
     }
 
-    /// Whether the drain would take the pod, leaving aside what might block it.
+    /// Whether the drain may take the pod, leaving aside what might block it or make it stay.
     pub fn moves(&self, pod: &Pod) -> bool {
         self.pod_selector.matches(&pod.labels) && !pod.is_node_pod() && !self.lets_finish(pod)
     }
-}
-
-/// How the other nodes will have changed by the time that a node is drained.
-#[derive(Clone, Copy, Default)]
-pub struct Batch<'a> {
-    /// The nodes that are cordoned in the same batch.
-    pub going: &'a [String],
-    /// The nodes that are out now, but will be back in service.
-    pub back: &'a [String],
-}
-
-/// Why `drain: auto` only cordons `target`.
-pub fn reason_not_to_drain(target: &Node, pods: &[&Pod], nodes: &[Rc<Node>], batch: Batch<'_>) -> Option<&'static str> {
-    let going: HashSet<_> = batch.going.iter().collect();
-    if !target.is_ready() {
-        Some("it is not Ready, so its pods could not stop")
-    } else if nodes_open_to(target, pods, nodes, batch.back).all(|other| going.contains(&other.name)) {
-        Some("no other node can take its pods")
-    } else {
-        None
-    }
-}
-
-/// The nodes that no cordon, readiness or taint closes to any of `target`'s pods. Lack of room and a pod's own rules
-/// do not count: such a pod is still stopped cleanly, within its budget, and waits for its node.
-pub fn nodes_open_to<'a>(
-    target: &'a Node,
-    pods: &'a [&'a Pod],
-    nodes: &'a [Rc<Node>],
-    back: &'a [String],
-) -> impl Iterator<Item = &'a Node> {
-    nodes.iter().map(|other| &**other).filter(move |other| {
-        let in_service = (other.is_ready() && !other.is_cordoned()) || back.contains(&other.name);
-        other.name != target.name
-            && in_service
-            && pods.iter().all(|pod| pod.is_finished() || tolerates_move(pod, target, other))
-    })
 }

@@ -3,22 +3,21 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::future::LocalBoxFuture;
 use tokio::task::JoinSet;
 
-use super::availability::Availability;
+use super::availability::{Ahead, Availability, ClusterSource};
 use super::evict::{self, Refusal};
 use super::late::{Late, LatePods};
 use super::leaving::{Leaving, Way};
 use super::pace::{self, Pace};
-use super::{DrainOptions, PodAction, RuleInputs, lost, read_placement, surge, volumes};
+use super::{Containers, DrainOptions, Goal, PodAction, RuleInputs, Rules, SurgeMode, volumes};
 use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Api, ApiError, Path, Watch};
 use crate::failure::{Code, Failure, Outcome};
-use crate::health::ClusterWatch;
-use crate::progress::{Blocker, DrainReport, Ignored, Obstacle, Progress};
+use crate::progress::{Blocker, DrainReport, Ignored, Obstacle, PodNote, Progress};
 use crate::text;
 
 /// With a `Permission`, no more are sent than the client has connections for, so that none waits long after its check.
@@ -26,6 +25,14 @@ const MOST_PERMITTED_AT_ONCE: usize = 14;
 
 /// Asked just before evictions are sent. An error ends the drain.
 pub type Permission<'a> = &'a dyn Fn() -> LocalBoxFuture<'a, Outcome<()>>;
+
+/// What ties a drain to the roll around it.
+#[derive(Clone, Copy, Default)]
+pub struct Guards<'a> {
+    pub permission: Option<Permission<'a>>,
+    /// Gives the nodes whose drains began before this one, and still run.
+    pub drains_ahead: Option<&'a dyn Fn() -> Outcome<BTreeSet<String>>>,
+}
 
 pub(super) struct Answer {
     pub pod: Rc<Pod>,
@@ -41,15 +48,20 @@ pub struct Drain<'a> {
     name: &'a str,
     pods: Watch<Pod>,
     node: Watch<Node>,
-    inputs: RuleInputs<'a>,
-    availability: Availability<'a>,
+    pub(super) goal: Goal,
+    pub(super) inputs: RuleInputs<'a>,
+    pub(super) availability: Availability<'a>,
     pub(super) leaving: BTreeMap<Box<str>, Leaving>,
     /// Every pod that was to leave, by `namespace/name`.
     taken: HashMap<String, Rc<Pod>>,
     /// The UIDs of the pods that were there when the cordon was confirmed.
     first: Option<BTreeSet<Box<str>>>,
+    is_continued: bool,
     late: LatePods,
     pace: Pace,
+    /// Since when work has been waited for.
+    waiting_since: Option<Instant>,
+    has_waited_for_work: bool,
 }
 
 impl<'a> Drain<'a> {
@@ -60,7 +72,8 @@ impl<'a> Drain<'a> {
         report: &'a RefCell<DrainReport>,
         options: &'a DrainOptions,
         name: &'a str,
-        cluster: Option<Rc<ClusterWatch>>,
+        goal: Goal,
+        cluster: ClusterSource,
     ) -> Outcome<Self> {
         progress.waiting(Code::Cluster, format!("reading the pods of {name}"));
         let drain = Self {
@@ -71,13 +84,17 @@ impl<'a> Drain<'a> {
             name,
             pods: Watch::start(api, Path::pods_on(name)),
             node: Watch::start(api, Path::nodes().only(name)),
-            inputs: RuleInputs::start(api, options),
+            goal,
+            inputs: RuleInputs::start(api, progress, options),
             availability: Availability::new(api, progress, options, name, cluster),
             leaving: BTreeMap::new(),
             taken: HashMap::new(),
             first: None,
+            is_continued: false,
             late: LatePods::default(),
             pace: Pace::default(),
+            waiting_since: None,
+            has_waited_for_work: false,
         };
         api.loaded().await?;
         Ok(drain)
@@ -87,8 +104,17 @@ impl<'a> Drain<'a> {
         self.pods.all()
     }
 
+    /// For a node that can be drained after all, or no longer.
+    pub fn set_goal(&mut self, goal: Goal) {
+        if std::mem::replace(&mut self.goal, goal) != goal {
+            self.inputs.forget_pods();
+            self.first.take_if(|_| !self.is_continued);
+        }
+    }
+
     /// For a node that was drained before: the pods that tolerate the cordon came back then, and would again.
     pub fn continue_earlier(&mut self) {
+        self.is_continued = true;
         self.first =
             Some(self.pods.all().iter().filter(|pod| !pod.tolerates_cordon()).map(|pod| pod.uid.clone()).collect());
     }
@@ -100,16 +126,25 @@ impl<'a> Drain<'a> {
 
     /// Fails on every blocker that can be known beforehand. It changes nothing. `batch` are the nodes that go together.
     pub async fn examine(&mut self, batch: &[String], reboots: bool) -> Outcome<()> {
-        if self.options.wait_for_volume_detach {
+        if self.options.wait_for_volume_detach && self.goal.evicts() {
             volumes::check_access(self.api).await?;
         }
         let pods = self.pods.all();
-        let rules = self.inputs.rules(self.progress, &pods).await?;
-        let blocked = pods
-            .iter()
-            .filter_map(|pod| if let PodAction::Blocked(blockers) = rules.action(pod) { Some(blockers) } else { None });
-        let mut blockers: Vec<_> = blocked.flatten().collect();
-        blockers.extend(self.availability.foresee(&pods, Some(&rules), batch, reboots).await?);
+        let blockers = match self.goal.containers() {
+            Containers::MustStop => {
+                self.availability.foresee(&mut self.inputs, Some(self.goal), &pods, batch, reboots).await?
+            }
+            // No fate stops such a turn, so the survey can wait until the cordon is set.
+            Containers::KeepRunning => {
+                self.inputs.refresh(&pods).await?;
+                let rules = self.inputs.rules(self.goal);
+                let blocked = |pod| match rules.action_without_fate(pod) {
+                    Some(PodAction::Blocked(blockers)) => blockers,
+                    _ => Vec::new(),
+                };
+                pods.iter().flat_map(blocked).collect()
+            }
+        };
         if blockers.is_empty() {
             return Ok(());
         }
@@ -122,55 +157,60 @@ impl<'a> Drain<'a> {
     }
 
     /// The node must be cordoned. It may be run again, for pods that have come since.
-    pub async fn run(&mut self, permission: Option<Permission<'_>>) -> Outcome<()> {
+    pub async fn run(&mut self, guards: Guards<'_>) -> Outcome<()> {
         if self.options.dry_run {
             return self.rehearse().await;
         }
-        self.empty_in_time(permission).await?;
-        let at_risk = self.report.borrow().at_risk.clone();
-        self.report.borrow_mut().at_risk = lost::confirm(self.api, self.progress, at_risk).await?;
-        if self.options.wait_for_volume_detach {
+        self.empty_in_time(guards).await?;
+        let at_risk = self.report.borrow().at_risk.lost_work.clone();
+        self.report.borrow_mut().at_risk.lost_work = self.inputs.jobs.confirm(at_risk).await?;
+        if self.options.wait_for_volume_detach && self.goal.evicts() {
             volumes::wait_for_detach(self.progress, self.report, self.api, self.name).await?;
         }
         Ok(())
     }
 
-    async fn empty_in_time(&mut self, permission: Option<Permission<'_>>) -> Outcome<()> {
-        let Some(limit) = self.options.time_limit else { return self.empty(permission).await };
+    async fn empty_in_time(&mut self, guards: Guards<'_>) -> Outcome<()> {
+        let Some(limit) = self.options.time_limit else { return self.empty(guards).await };
         let (progress, name, seconds) = (self.progress, self.name, text::seconds(limit));
         tokio::select! {
-            emptied = self.empty(permission) => emptied,
+            emptied = self.empty(guards) => emptied,
             () = progress.deadline(limit) => {
                 Err(Code::Blocked.because(format!("The drain of {name} took longer than its --timeout of {seconds} s.")))
             }
         }
     }
 
-    async fn empty(&mut self, permission: Option<Permission<'_>>) -> Outcome<()> {
+    async fn empty(&mut self, Guards { permission, drains_ahead }: Guards<'_>) -> Outcome<()> {
+        self.api.loaded().await?;
+        let (mut ahead, mut answers) = (drains_ahead.map(|ask| ask()).transpose()?, JoinSet::new());
         // From here on the watches show the cordon, and every pod that came before it.
         self.api.catch_up_since(Instant::now()).await?;
-        let mut answers = JoinSet::new();
         let (mut recoveries, mut confirmed) = (self.api.recoveries(), false);
         loop {
             self.api.loaded().await?;
-            let node = self.node()?;
-            if !node.is_cordoned() {
-                // A slow watch may not show the cordon yet.
-                if self.api.get::<Node>(Path::nodes().join(self.name)).await?.is_some_and(|node| node.is_cordoned()) {
-                    self.api.next_change(pace::TURN).await;
-                    continue;
-                }
-                return Err(
-                    Code::Blocked.because(format!("Someone lifted the cordon of {} during its drain.", self.name))
-                );
-            }
+            let Some(node) = self.cordoned_node().await? else { continue };
             while let Some(Ok(answer)) = answers.try_join_next() {
                 self.note_answer(answer)?;
             }
+            let still_ahead = drains_ahead.map(|ask| ask()).transpose()?;
+            if std::mem::replace(&mut ahead, still_ahead) != ahead {
+                // The pods of the drain that has ended no longer count as gone, so the watch must show them gone.
+                self.api.catch_up_since(Instant::now()).await?;
+            }
             let lasting = self.follow_pods().await?;
-            self.hold_back().await?;
-            if self.start_surges(permission).await? {
-                self.hold_back().await?;
+            if self.note_wait_for_work() {
+                continue;
+            }
+            let mut ending = self.watch_surges().await?;
+            ending.extend(self.hold_back(&ahead).await?);
+            if ending.is_empty() && self.start_surges(permission).await? {
+                ending = self.hold_back(&ahead).await?;
+            }
+            if !ending.is_empty() {
+                self.report.borrow_mut().blockers = ending;
+                let why = format!("The drain of {} has ended, so that its other pods keep running.", self.name);
+                return Err(Code::Blocked.because(why));
             }
             let outage_ended = std::mem::replace(&mut recoveries, self.api.recoveries()) != recoveries;
             self.ask(&mut answers, outage_ended, permission).await?;
@@ -194,6 +234,36 @@ impl<'a> Drain<'a> {
         }
     }
 
+    /// None while a slow watch does not show the cordon yet.
+    async fn cordoned_node(&self) -> Outcome<Option<Rc<Node>>> {
+        let node = self.node()?;
+        if node.is_cordoned() {
+            return Ok(Some(node));
+        }
+        if self.api.get::<Node>(Path::nodes().join(self.name)).await?.is_some_and(|node| node.is_cordoned()) {
+            self.api.next_change(pace::TURN).await;
+            return Ok(None);
+        }
+        Err(Code::Blocked.because(format!("Someone lifted the cordon of {} during its drain.", self.name)))
+    }
+
+    /// True when the first wait for work has just ended. The rest of the turn then gets its time back, so that no
+    /// restart begins at the deadline, and the pods are surveyed anew, since the cluster has changed meanwhile.
+    fn note_wait_for_work(&mut self) -> bool {
+        if self.leaving.values().any(|leaving| leaving.way == Way::Wait) {
+            self.waiting_since.get_or_insert_with(Instant::now);
+            return false;
+        }
+        let waited = self.waiting_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+        if waited.is_zero() || std::mem::replace(&mut self.has_waited_for_work, true) {
+            return false;
+        }
+        self.progress.extend_deadline(waited);
+        self.inputs.forget_pods();
+        self.inputs.jobs.forget();
+        true
+    }
+
     pub(super) fn node(&self) -> Outcome<Rc<Node>> {
         self.node
             .single()
@@ -203,100 +273,85 @@ impl<'a> Drain<'a> {
     /// Brings `leaving` in line with the pods on the node. Returns the blockers that waiting will not clear.
     pub(super) async fn follow_pods(&mut self) -> Outcome<Vec<Blocker>> {
         let pods = self.pods.all();
-        let rules = self.inputs.rules(self.progress, &pods).await?;
+        self.availability.survey(&mut self.inputs, self.goal, &pods).await?;
+        let rules = self.inputs.rules(self.goal);
         let first = self.first.get_or_insert_with(|| pods.iter().map(|pod| pod.uid.clone()).collect());
         let mut known = std::mem::take(&mut self.leaving);
-        let (mut lasting, mut passed_over, mut newly_due) = (Vec::new(), BTreeSet::new(), Vec::new());
+        let (mut lasting, mut passed_over, mut stayed) = (Vec::new(), BTreeSet::new(), Vec::new());
         for pod in &pods {
-            let late = !first.contains(&pod.uid) && !known.contains_key(&pod.uid);
-            let mut pause = None;
-            let action = match rules.action(pod) {
-                PodAction::Stay(reason) => PodAction::Stay(reason),
-                usual if late => match self.late.judge(self.api, self.progress, pod, &self.taken, first).await? {
-                    Late::Usual => usual,
-                    Late::After(time) => {
-                        pause = Some(time);
-                        usual
-                    }
-                    Late::Instead(action) => action,
-                },
-                action => action,
-            };
-            let way = match action {
-                PodAction::Evict if self.options.surge && !pod.is_terminating() && pod.deployment().is_some() => {
-                    Way::Surge
+            let earlier = known.remove(&pod.uid);
+            let (mut action, mut pause) = (rules.action(pod), None);
+            let is_late = !first.contains(&pod.uid) && earlier.is_none();
+            if is_late && !matches!(action, PodAction::Stay(_) | PodAction::PassOver(_) | PodAction::Wait) {
+                match self.late.judge(self.api, self.progress, pod, &self.taken, first).await? {
+                    Late::Usual => {}
+                    Late::After(time) => pause = Some(time),
+                    Late::Instead(other) => action = other,
                 }
+            }
+            let way = match action {
+                _ if let Some(earlier) = earlier.as_ref().filter(|it| it.is_under_way() && !pod.is_terminating()) => {
+                    earlier.way
+                }
+                PodAction::Evict if let Some(Leaving { way: way @ Way::Surging(_), .. }) = earlier => way,
                 PodAction::Evict => Way::Evict,
+                PodAction::Surge => Way::Surge,
                 PodAction::Finish => Way::Finish,
-                PodAction::Stay(reason) => {
-                    known.remove(&pod.uid);
+                PodAction::Wait => Way::Wait,
+                // Whatever it has turned into while it stops, it has not left yet.
+                _ if let Some(earlier) = earlier.as_ref().filter(|it| it.is_under_way() && !rules.is_overdue(pod)) => {
+                    earlier.way
+                }
+                PodAction::Stay(note) => {
+                    stayed.push(note);
+                    continue;
+                }
+                PodAction::PassOver(reason) => {
                     passed_over.insert(Ignored::pod(pod, reason));
                     continue;
                 }
                 PodAction::Blocked(blockers) => {
-                    known.remove(&pod.uid);
                     lasting.extend(blockers);
                     continue;
                 }
             };
-            let mut leaving = known
-                .remove(&pod.uid)
-                .unwrap_or_else(|| Leaving::new(pod.clone(), way, self.options.wave_of(pod), Instant::now()));
+            let was_moving = earlier.as_ref().is_some_and(|it| it.way.moves());
+            if way.moves() && !was_moving && !self.taken.get(&pod.id()).is_some_and(|it| it.uid == pod.uid) {
+                note_departure(pod, &rules, self.progress, self.report);
+            }
+            if way != Way::Wait {
+                self.taken.insert(pod.id(), pod.clone());
+            }
+            let mut leaving = earlier.unwrap_or_else(|| Leaving::new(pod.clone(), way, 0, Instant::now()));
             if let Some(pause) = pause {
                 (leaving.came_back, leaving.due) = (true, Instant::now() + pause);
             }
-            (leaving.pod, leaving.budgets) = (pod.clone(), rules.budgets_of(pod));
-            if self.taken.insert(pod.id(), pod.clone()).is_none() && way != Way::Finish {
-                newly_due.push(pod.clone());
-            }
+            (leaving.pod, leaving.way, leaving.budgets) = (pod.clone(), way, rules.budgets_of(pod));
+            // No service is disturbed for a turn that the work may yet outlast.
+            leaving.wave = if way == Way::Wait { 0 } else { self.options.wave_of(pod) };
+            leaving.work = (way == Way::Wait).then(|| rules.note_of_wait(pod));
+            leaving.has_no_place = rules.around(pod).no_place.is_some();
             self.leaving.insert(pod.uid.clone(), leaving);
         }
-        let at_risk = lost::find(self.api, self.progress, self.options, &newly_due).await?;
         let mut report = self.report.borrow_mut();
-        report.at_risk.extend(at_risk);
-        report.passed_over = passed_over;
+        stayed.sort_by_key(PodNote::id);
+        (report.passed_over, report.stayed) = (passed_over, stayed);
         // A webhook or a rollout moved these at our request, or the answer to their eviction was lost.
-        let moved = |gone: &&Leaving| gone.way == Way::Surging || gone.perhaps_accepted;
+        let moved = |gone: &&Leaving| matches!(gone.way, Way::Surging(_)) || gone.perhaps_accepted;
         for gone in known.values().filter(moved) {
             self.progress.changed_if(report.evicted.insert(gone.pod.id()));
         }
         Ok(lasting)
     }
 
-    fn current_wave(&self) -> usize {
+    pub(super) fn current_wave(&self) -> usize {
         self.leaving.values().map(|leaving| leaving.wave).min().unwrap_or(0)
     }
 
-    async fn hold_back(&mut self) -> Outcome<()> {
-        let wave = self.current_wave();
-        self.availability.apply(&mut self.leaving, &self.pods.all(), wave).await
-    }
-
-    /// Returns whether any was due.
-    pub(super) async fn start_surges(&mut self, permission: Option<Permission<'_>>) -> Outcome<bool> {
-        let wave = if self.options.dry_run { usize::MAX } else { self.current_wave() };
-        let due: Vec<_> = self
-            .leaving
-            .values_mut()
-            .filter(|leaving| leaving.way == Way::Surge && leaving.wave <= wave && leaving.hold.is_none())
-            .filter(|leaving| !leaving.waits_for_scheduler())
-            .collect();
-        if due.is_empty() {
-            return Ok(false);
-        }
-        let neighbours = self.pods.all();
-        let cluster = self.availability.snapshot(&neighbours).await?;
-        let mut placement = read_placement(self.api, self.progress, &cluster, due.iter().map(|it| &it.pod)).await;
-        placement.take_out(self.name);
-        for leaving in due {
-            let surge = surge::assess(self.api, self.options, &leaving.pod, &neighbours, &mut placement).await?;
-            if let Some(permission) = permission {
-                permission().await?;
-            }
-            let surging = surge::start(self.progress, self.api, &leaving.pod, surge, self.options.dry_run).await?;
-            (leaving.way, leaving.surge_tried) = (if surging { Way::Surging } else { Way::Evict }, true);
-        }
-        Ok(true)
+    /// Returns the blockers that end the drain.
+    async fn hold_back(&mut self, ahead: &Ahead) -> Outcome<Vec<Blocker>> {
+        let stage = (self.current_wave(), self.goal.containers(), ahead);
+        self.availability.apply(&mut self.leaving, &mut self.inputs, &self.pods.all(), stage).await
     }
 
     /// Each eviction is a task of its own, so that it goes on while this loop waits for a lookup.
@@ -364,7 +419,9 @@ impl<'a> Drain<'a> {
 
     fn publish(&self, node: &Node, mut blockers: Vec<Blocker>) {
         let (wave, now) = (self.current_wave(), self.api.now().into());
-        blockers.extend(self.leaving.values().map(|leaving| leaving.blocker(node, wave, now)));
+        let waits_for_work = wave == 0 && !self.leaving.is_empty();
+        let in_the_way = self.leaving.values().filter(|leaving| !waits_for_work || leaving.wave == 0);
+        blockers.extend(in_the_way.map(|leaving| leaving.blocker(node, wave, now)));
         let telling = blockers
             .iter()
             .filter(|blocker| !matches!(blocker.reason, Obstacle::EvictionFailed | Obstacle::EarlierWave));
@@ -374,10 +431,20 @@ impl<'a> Drain<'a> {
             Some(blocker) => format!(", {} is held ({:?})", blocker.id(), blocker.reason),
             None => String::new(),
         };
-        self.progress.waiting(
-            Code::Blocked,
-            format!("draining: {} of {} left{why}", self.leaving.len(), text::count(self.taken.len(), "pod")),
-        );
+        let activity = match waits_for_work {
+            true => format!("draining: waiting for {} to end", text::few(blockers.iter().map(Blocker::id), 3)),
+            false => format!("draining: {} of {} left{why}", self.leaving.len(), text::count(self.taken.len(), "pod")),
+        };
+        self.progress.waiting(Code::Blocked, activity);
         self.report.borrow_mut().blockers = blockers;
+    }
+}
+
+/// For a pod that is first found to have to leave.
+fn note_departure(pod: &Rc<Pod>, rules: &Rules<'_>, progress: &Progress, report: &RefCell<DrainReport>) {
+    let around = rules.around(pod);
+    rules.add_costs(pod, &around.workload, &mut report.borrow_mut().at_risk);
+    if let (Some(Err(why)), SurgeMode::Always) = (&around.surge, rules.options.surge) {
+        progress.warn(format!("{} is evicted instead of surged: {why}.", pod.id()));
     }
 }

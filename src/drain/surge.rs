@@ -8,83 +8,72 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::DrainOptions;
-use crate::cluster::model::{Pod, RollingUpdate, Strategy, Workload, WorkloadKind};
+use super::evict::Refusal;
+use super::{DrainOptions, SurgeMode};
+use crate::cluster::model::{Pod, RollingUpdate, SURGE_MARK, Strategy, Workload, WorkloadKind};
 use crate::cluster::{Api, ApiError, Path, Request};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::placement::Placement;
-use crate::progress::Progress;
 
-/// On the pod template: the UID of the pod that the rollout replaces.
-const SURGE_MARK: &str = "noderoll/surge";
-
-pub enum Surge {
-    /// The pod is not the only, ready replica of a Deployment.
-    NoUse,
-    Unsafe(String),
-    Safe(Path),
-    UnderWay,
+/// A rollout that would move the pod.
+pub struct Rollout {
+    deployment: Value,
+    /// An earlier run has started it.
+    is_under_way: bool,
 }
 
-/// `neighbours` are the pods on the same node. In `placement` that node must be out, and the pod still on it. A safe
-/// surge books the new pod's room there.
-pub async fn assess(
-    api: &Api,
-    options: &DrainOptions,
-    pod: &Pod,
-    neighbours: &[Rc<Pod>],
-    placement: &mut Placement,
-) -> Outcome<Surge> {
-    let assessed = async {
-        let surge = judge(api, pod, neighbours, placement).await?;
-        if let (Surge::Safe(path), false) = (&surge, options.surge) {
-            api.send(&restart_rollout(path.clone().dry_run(true), pod)).await?;
+/// None if the pod is not the only, ready replica of a Deployment. The error says why a surge is not safe.
+pub type Checked = Option<Result<Rollout, String>>;
+
+/// Also asks the server whether it would allow the rollout. `neighbours` are the pods on the same node.
+pub async fn check(api: &Api, options: &DrainOptions, pod: &Pod, neighbours: &[Rc<Pod>]) -> Outcome<Checked> {
+    let checked = async {
+        let checked = read(api, pod, neighbours).await?;
+        if let Some(Ok(_)) = checked {
+            api.send(&set_mark(pod, Some(&pod.uid), true)).await?;
         }
-        Ok::<_, ApiError>(surge)
+        Ok(checked)
     };
-    match assessed.await {
-        // A webhook needs this surge. The user has not asked for one, and may not have given the permissions.
-        Err(error) if !options.surge && error.code() == Some(403) => Ok(Surge::Unsafe(error.to_string())),
-        surge => Ok(surge?),
+    checked.await.or_else(|error| refused(options, pod, error).map(|why| Some(Err(why))))
+}
+
+/// A policy that forbids the rollout makes a surge unsafe. A missing permission must not quietly become an outage.
+fn refused(options: &DrainOptions, pod: &Pod, error: ApiError) -> Outcome<String> {
+    let lacks_permission = error.code() == Some(403) && error.to_string().contains(" resource \"");
+    match Refusal::from(error.clone()) {
+        // The surge is for a webhook, whose deadlock is named instead.
+        _ if lacks_permission && options.surge == SurgeMode::Never => Ok(error.to_string()),
+        Refusal::Denied(words) if !lacks_permission => Ok(format!("its Deployment may not be changed ({words})")),
+        _ => {
+            let mut failure = Failure::from(error);
+            failure.message += &format!(" That is for a surge of {}, which surge: false turns off.", pod.id());
+            Err(failure)
+        }
     }
 }
 
-async fn judge(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>], placement: &mut Placement) -> Result<Surge, ApiError> {
-    let Some(name) = pod.deployment().filter(|_| pod.is_serving()) else { return Ok(Surge::NoUse) };
-    let path = WorkloadKind::Deployment.path(&pod.namespace).join(name);
-    let deployment = api.get::<Value>(path.clone()).await?.unwrap_or_default();
+async fn read(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>]) -> Result<Checked, ApiError> {
+    if pod.deployment().is_none() || !pod.is_serving() {
+        return Ok(None);
+    }
+    let deployment = api.get::<Value>(deployment_of(pod)).await?.unwrap_or_default();
     let owns_only_this = |workload: &Workload| workload.wanted() == 1 && workload.selects(&pod.labels);
-    let Some(workload) = Workload::deserialize(&deployment).ok().filter(owns_only_this) else {
-        return Ok(Surge::NoUse);
-    };
+    let Some(workload) = Workload::deserialize(&deployment).ok().filter(owns_only_this) else { return Ok(None) };
     if let Some(reason) = why_unsafe(&workload, pod) {
-        return Ok(Surge::Unsafe(reason.into()));
+        return Ok(Some(Err(reason.into())));
     }
     for claim in &pod.volume_claims {
-        let volume = api
-            .get::<Value>(Path::of("v1", &pod.namespace, "persistentvolumeclaims").join(claim))
-            .await?
-            .unwrap_or_default();
+        let path = Path::of("v1", &pod.namespace, "persistentvolumeclaims").join(claim);
+        let volume = api.get::<Value>(path).await?.unwrap_or_default();
         let modes = volume["spec"]["accessModes"].as_array().map_or(&[][..], Vec::as_slice);
         let shareable = modes.iter().any(|mode| mode == "ReadWriteMany") || modes == ["ReadOnlyMany"];
         let own = volume["metadata"]["ownerReferences"][0]["uid"] == *pod.uid;
         if !own && !shareable {
-            return Ok(Surge::Unsafe(format!("its volume {claim} is ReadWriteOnce")));
+            return Ok(Some(Err(format!("its volume {claim} is ReadWriteOnce"))));
         }
     }
-    let replaces = &deployment["spec"]["template"]["metadata"]["annotations"][SURGE_MARK];
-    let is_under_way = neighbours.iter().any(|neighbour| *replaces == *neighbour.uid);
-    let is_successor =
-        |other: &Pod| other.namespace == pod.namespace && other.deployment() == Some(name) && other.node != pod.node;
-    // The new pod of an earlier run may have its room already.
-    if is_under_way && placement.pods().any(|other| is_successor(other)) {
-        return Ok(Surge::UnderWay);
-    }
-    Ok(match placement.place(&Rc::new(new_pod(&deployment, pod, is_under_way))) {
-        Err(no) => Surge::Unsafe(format!("no other node suits its replacement ({}: {})", no.reason, no.detail)),
-        Ok(_) if is_under_way => Surge::UnderWay,
-        Ok(_) => Surge::Safe(path),
-    })
+    let is_under_way = neighbours.iter().any(|neighbour| workload.surge_mark() == Some(&neighbour.uid));
+    Ok(Some(Ok(Rollout { deployment, is_under_way })))
 }
 
 /// As far as the Deployment and the pod tell. Its volumes may rule a surge out too.
@@ -105,38 +94,79 @@ pub fn why_unsafe(deployment: &Workload, pod: &Pod) -> Option<&'static str> {
     }
 }
 
-/// The pod that the rollout would make. Admission may add requests and rules to the template's, so the old pod is the
-/// better guide, unless the template has changed since.
-fn new_pod(deployment: &Value, pod: &Pod, is_under_way: bool) -> Pod {
-    let status = &deployment["status"];
-    let has_changed = !is_under_way && status["updatedReplicas"] != status["replicas"];
-    match Pod::deserialize(&deployment["spec"]["template"]) {
-        Ok(template) if has_changed => {
-            let Pod { labels, scheduling, .. } = template;
-            Pod { labels, scheduling, ..pod.clone() }.next_revision()
+impl Rollout {
+    /// In `placement` the pod's node must be out, and the pod still on it.
+    pub fn book_room(&self, pod: &Pod, placement: &mut Placement) -> Result<(), String> {
+        let is_successor = |other: &Pod| {
+            other.namespace == pod.namespace && other.deployment() == pod.deployment() && other.node != pod.node
+        };
+        // The new pod of an earlier run may have its room already.
+        if self.is_under_way && placement.pods().any(|other| is_successor(other)) {
+            return Ok(());
         }
-        _ => pod.next_revision(),
+        let placed = placement.place(&Rc::new(self.new_pod(pod)));
+        placed.map(drop).map_err(|no| format!("no other node suits its replacement ({}: {})", no.reason, no.detail))
+    }
+
+    /// The pod that the rollout would make. Admission may add requests and rules to the template's, so the old pod is
+    /// the better guide, unless the template has changed since.
+    fn new_pod(&self, pod: &Pod) -> Pod {
+        let status = &self.deployment["status"];
+        let has_changed = !self.is_under_way && status["updatedReplicas"] != status["replicas"];
+        match Pod::deserialize(&self.deployment["spec"]["template"]) {
+            Ok(template) if has_changed => {
+                let Pod { labels, scheduling, .. } = template;
+                Pod { labels, scheduling, ..pod.clone() }.next_revision()
+            }
+            _ => pod.next_revision(),
+        }
     }
 }
 
-fn restart_rollout(deployment: Path, pod: &Pod) -> Request {
-    let patch = json!({"spec": {"template": {"metadata": {"annotations": {SURGE_MARK: pod.uid}}}}});
-    Request::write(Method::PATCH, deployment, patch)
+/// Starts the rollout, unless it is no longer safe. Returns the Deployment's generation from which on it has the mark.
+pub async fn start(
+    api: &Api,
+    options: &DrainOptions,
+    pod: &Pod,
+    neighbours: &[Rc<Pod>],
+) -> Outcome<Result<i64, String>> {
+    let started = async {
+        let deployment = match read(api, pod, neighbours).await? {
+            None => return Ok(Err("it is no longer its Deployment's only, ready replica".into())),
+            Some(Err(why)) => return Ok(Err(why)),
+            Some(Ok(Rollout { deployment, is_under_way: true })) => deployment,
+            Some(Ok(_)) => {
+                let answer = api.send(&set_mark(pod, Some(&pod.uid), false)).await?;
+                serde_json::from_slice(&answer).map_err(|error| ApiError::Garbled(error.to_string()))?
+            }
+        };
+        Ok(Ok(deployment["metadata"]["generation"].as_i64().unwrap_or(0)))
+    };
+    started.await.or_else(|error| refused(options, pod, error).map(Err))
 }
 
-/// Whether a rollout now moves the pod. If not, it is to be evicted.
-pub async fn start(progress: &Progress, api: &Api, pod: &Pod, surge: Surge, dry_run: bool) -> Outcome<bool> {
-    match surge {
-        Surge::NoUse => Ok(false),
-        Surge::UnderWay => Ok(true),
-        Surge::Unsafe(reason) => {
-            progress.warn(format!("{} is evicted instead of surged: {reason}.", pod.id()));
-            Ok(false)
-        }
-        Surge::Safe(path) => {
-            api.send(&restart_rollout(path.dry_run(dry_run), pod)).await?;
-            progress.mark_changed();
-            Ok(true)
-        }
+/// Whether someone has put the Deployment's template back, after a surge that began with `generation`.
+pub fn is_reverted(deployment: &Workload, pod: &Pod, generation: i64) -> bool {
+    let mark = deployment.surge_mark();
+    deployment.metadata.generation >= generation && (mark.is_none() || mark == pod.surge_mark.as_deref())
+}
+
+/// Gives the Deployment the template of `pod` again, so that its controller drops the new pod and keeps the old one.
+/// False if the Deployment has no surge of that pod.
+pub async fn undo(api: &Api, pod: &Pod) -> Outcome<bool> {
+    let deployment = api.get::<Workload>(deployment_of(pod)).await?;
+    let is_surging = deployment.is_some_and(|deployment| deployment.surge_mark() == Some(&pod.uid));
+    if is_surging {
+        api.send(&set_mark(pod, pod.surge_mark.as_deref(), false)).await?;
     }
+    Ok(is_surging)
+}
+
+fn deployment_of(pod: &Pod) -> Path {
+    WorkloadKind::Deployment.path(&pod.namespace).join(pod.deployment().unwrap_or_default())
+}
+
+fn set_mark(pod: &Pod, mark: Option<&str>, dry_run: bool) -> Request {
+    let patch = json!({"spec": {"template": {"metadata": {"annotations": {SURGE_MARK: mark}}}}});
+    Request::write(Method::PATCH, deployment_of(pod).dry_run(dry_run), patch)
 }

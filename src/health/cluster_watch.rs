@@ -79,6 +79,11 @@ impl ClusterWatch {
         Self::start(api, "", &[], Shortcuts::default()).await.inspect(|watch| watch.pod_changes.stop_history())
     }
 
+    /// For a user that judges no pod's history, which would otherwise grow with every change.
+    pub fn stop_history(&self) {
+        self.pod_changes.stop_history();
+    }
+
     pub fn pods(&self) -> PodIndex {
         PodIndex::new(self.pod_changes.all(), self.unchanged.0.borrow().clone())
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::spec::DELETE_OPTIONS;
 use super::{State, auto_or_flag, selector};
 use crate::ansible::{Args, Kind, MOST_ENTRIES, check_length, duration};
-use crate::drain::{DrainOptions, KeepAvailable};
+use crate::drain::{Consent, DrainOptions, KeepAvailable, SurgeMode};
 use crate::failure::{Outcome, invalid};
 use crate::text;
 
@@ -38,8 +38,12 @@ pub(super) fn read(args: &mut Args, state: State, dry_run: bool) -> Outcome<Drai
     Ok(DrainOptions {
         dry_run,
         uncordon_on_failure: args.flag("uncordon_on_failure"),
-        force: args.flag("force"),
-        delete_emptydir_data: args.flag("delete_emptydir_data"),
+        force: consent(args, "force", "true, false")?,
+        delete_emptydir_data: match args.text("delete_emptydir_data") {
+            Some(word) if word.trim().eq_ignore_ascii_case("auto") => Consent::Scratch,
+            _ if args.value("delete_emptydir_data").is_none() && state != State::Drained => Consent::Scratch,
+            _ => consent(args, "delete_emptydir_data", "auto, true, false")?,
+        },
         disable_eviction: args.flag("disable_eviction"),
         ignore_daemonsets: args.flag("ignore_daemonsets"),
         grace_period: args.text("grace_period").map(|text| grace_period(&text)).transpose()?.flatten(),
@@ -56,12 +60,37 @@ pub(super) fn read(args: &mut Args, state: State, dry_run: bool) -> Outcome<Drai
             None => KeepAvailable::Auto,
         },
         patience: limits.map(|limit| limit / 2).fold(LONGEST_PATIENCE, Duration::min),
-        surge: args.flag("surge"),
+        surge: match auto_or_flag(args, "surge")? {
+            Some(true) => SurgeMode::Always,
+            None if state != State::Drained || args.is_set("surge") => SurgeMode::ToEmptyTheNode,
+            Some(false) | None => SurgeMode::Never,
+        },
         later_waves: selectors("evict_last")?,
         let_finish: selectors("let_finish")?,
         let_finish_jobs: args.list("let_finish_jobs"),
         wait_for_volume_detach: args.flag("wait_for_volume_detach"),
     })
+}
+
+/// Text is one selector, commas and all, since splitting it would widen the consent. `words` are the other values.
+fn consent(args: &Args, option: &str, words: &str) -> Outcome<Consent> {
+    let given = args.value(option).unwrap_or(false.into());
+    let malformed = || {
+        let given = text::clip(&given.to_string(), 60);
+        invalid(format!("{option} must be {words} or a list of label selectors such as [\"app=web\"], but is {given}."))
+    };
+    let texts: Vec<String> = match &given {
+        Value::Bool(true) => return Ok(Consent::Everything),
+        Value::Bool(false) => return Ok(Consent::Nothing),
+        // A lone word would be a valid selector too, but is more likely a slip for one of `words`.
+        Value::String(text) if text.contains(['=', '(']) => vec![text.trim().into()],
+        Value::Array(_) => {
+            Kind::List.coerce(given.clone()).and_then(|list| serde_json::from_value(list).ok()).ok_or_else(malformed)?
+        }
+        _ => return Err(malformed()),
+    };
+    let parsed = texts.into_iter().map(|text| selector(option, &text).map(|parsed| (text, parsed)));
+    parsed.collect::<Outcome<_>>().map(Consent::Selected)
 }
 
 /// As in kubectl, any negative number leaves each pod its own.

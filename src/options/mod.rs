@@ -223,11 +223,16 @@ fn skips(args: &Args, check: &str) -> bool {
 
 /// None for `auto`, and if the option is not given.
 fn auto_or_flag(args: &Args, option: &str) -> Outcome<Option<bool>> {
+    flag_or(args, option, "auto")
+}
+
+/// As `auto_or_flag`, for an option that takes more `words`, which the caller has tried already.
+fn flag_or(args: &Args, option: &str, words: &str) -> Outcome<Option<bool>> {
     let Some(given) = args.value(option) else { return Ok(None) };
     let word = args.text(option).unwrap_or_default().trim().to_lowercase();
     match Kind::Bool.coerce(word.as_str().into()).and_then(|value| value.as_bool()) {
         None if word != "auto" => Err(invalid(format!(
-            "{option} must be auto, true or false, but is {}.",
+            "{option} must be {words}, true or false, but is {}.",
             text::clip(&given.to_string(), 60)
         ))),
         flag => Ok(flag),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{LONGEST_NAME, State, auto_or_flag, health, object_name, object_names, skips, spec, wanted};
+use super::{LONGEST_NAME, State, auto_or_flag, flag_or, health, object_name, object_names, skips, spec, wanted};
 use crate::ansible::{Args, Kind, MOST_ENTRIES, check_length};
 use crate::cluster::is_label_key;
 use crate::cluster::model::Node;
@@ -37,6 +37,8 @@ pub struct RollOptions {
     pub claim_for: Duration,
     pub load_balancer_delay: Duration,
     pub drain_mode: DrainMode,
+    /// `drain: movable`, which is `auto` with the word that the tasks before the restart leave containers running.
+    pub tasks_keep_containers: bool,
     pub drain: DrainOptions,
     pub health: HealthOptions,
     pub accept_changes: Vec<String>,
@@ -70,6 +72,7 @@ impl RollOptions {
             claim_for: args.duration("claim_for"),
             load_balancer_delay: args.duration("load_balancer_delay"),
             drain_mode: drain_mode(args)?,
+            tasks_keep_containers: is_movable(args),
             drain,
             health: health::read(args)?,
             accept_changes: args.list("accept_changes"),
@@ -171,8 +174,15 @@ fn label(args: &Args, option: &str) -> Outcome<Option<String>> {
     }
 }
 
+fn is_movable(args: &Args) -> bool {
+    args.text("drain").is_some_and(|word| word.trim().eq_ignore_ascii_case("movable"))
+}
+
 fn drain_mode(args: &Args) -> Outcome<DrainMode> {
-    Ok(match auto_or_flag(args, "drain")? {
+    if is_movable(args) {
+        return Ok(DrainMode::Auto);
+    }
+    Ok(match flag_or(args, "drain", "auto, movable")? {
         Some(true) => DrainMode::Always,
         Some(false) => DrainMode::Never,
         None => DrainMode::Auto,

@@ -1,6 +1,6 @@
 //! Every option that the parser takes. library/noderoll.yml documents them, and a test holds the two together.
 
-use crate::ansible::Kind::{Bool, Duration, Int, List, Mapping, Mappings, Path, Raw, Secret, Text, Words};
+use crate::ansible::Kind::{Bool, BoolOrRaw, Duration, Int, List, Mapping, Mappings, Path, Raw, Secret, Text, Words};
 use crate::ansible::{Kind, Spec};
 use crate::roll::{AFTER_RESTART, BEFORE_RESTART, VERIFY};
 
@@ -59,8 +59,8 @@ pub const OPTIONS: &[Spec] = &[
     option("health_scope", Text).choices(&["cluster", "affected"]).default("cluster"),
     switch("tolerate_existing", "false"),
     option("gates", Mappings).at_most(100),
-    switch("force", "false"),
-    switch("delete_emptydir_data", "false"),
+    option("force", BoolOrRaw).default("false"),
+    option("delete_emptydir_data", BoolOrRaw),
     switch("disable_eviction", "false"),
     switch("ignore_daemonsets", "true"),
     option("grace_period", Text),
@@ -71,7 +71,7 @@ pub const OPTIONS: &[Spec] = &[
     option("kubectl_args", Raw),
     switch("uncordon_on_failure", "true"),
     option("keep_available", Raw),
-    switch("surge", "false"),
+    option("surge", Raw),
     option("evict_last", List),
     option("let_finish", List),
     option("let_finish_jobs", List),
@@ -153,7 +153,7 @@ mod tests {
                 Int => "int",
                 List | Words | Mappings => "list",
                 Mapping => "dict",
-                Raw => "raw",
+                BoolOrRaw | Raw => "raw",
             };
             (spec.name, json!([kind, spec.aliases, spec.choices, spec.default]))
         };

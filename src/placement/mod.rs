@@ -8,6 +8,7 @@ mod census;
 mod filter;
 mod no_place;
 mod node_rules;
+mod preemption;
 mod room;
 #[cfg(test)]
 mod tests;
@@ -80,6 +81,8 @@ pub struct Placement {
     census: Census,
     verdicts: Verdicts,
     residents: Vec<Resident>,
+    /// Of all the residents. Most pods have this one, and can preempt nobody.
+    lowest_priority: i32,
     by_uid: HashMap<Box<str>, usize>,
     by_node: Vec<BTreeSet<usize>>,
     classes: Vec<Class>,
@@ -196,6 +199,22 @@ impl Placement {
         }
     }
 
+    /// As `place`, but a pod with no place keeps the one that it has.
+    pub fn try_move(&mut self, pod: &Rc<Pod>) -> Result<Rc<Node>, NoPlace> {
+        let known = self.by_uid.get(&pod.uid).map(|resident| (*resident, self.residents[*resident].node));
+        let placed = self.place(pod);
+        if let (Err(_), Some((resident, node))) = (&placed, known) {
+            self.waiting.pop();
+            self.move_to(resident, node);
+        }
+        placed
+    }
+
+    /// Whether the node is about to restart, in this batch or in another roll's.
+    pub fn is_out(&self, node: &str) -> bool {
+        self.index_of(node).is_some_and(|node| self.service[node] == Service::Out)
+    }
+
     /// Undoes all that `trial` does to the model. `what_if(|model| model.place(pod))` asks without booking.
     pub fn what_if<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> T {
         let (outer, waiting) = (self.journal.replace(Vec::new()), self.waiting.clone());
@@ -254,6 +273,7 @@ impl Placement {
                 self.classes.push(Class { demand: self.room.demand(&pod.scheduling), rules: None });
                 self.classes.len() - 1
             });
+            self.lowest_priority = self.lowest_priority.min(pod.priority);
             self.by_uid.insert(pod.uid.clone(), self.residents.len());
             self.residents.push(Resident { pod: pod.clone(), class, node: None, home: self.index_of(&pod.node) });
         }

@@ -15,13 +15,109 @@ pub struct DrainReport {
     /// What the drain left where it is.
     pub passed_over: BTreeSet<Ignored>,
     pub blockers: Vec<Blocker>,
+    /// The pods that an eviction would have hurt.
+    pub stayed: Vec<PodNote>,
     /// What is lost once its pod is evicted, or by the reboot that has been licensed.
-    pub at_risk: Vec<LostWork>,
+    pub at_risk: Costs,
+    /// The old pods of the surges that are under way, and are undone if the call fails.
+    pub surging: Vec<Rc<Pod>>,
 }
 
 impl DrainReport {
     pub fn lost_work(&self) -> impl Iterator<Item = &LostWork> {
-        self.at_risk.iter().filter(|lost| lost.by_reboot || self.evicted.contains(&lost.pod.id()))
+        self.at_risk.lost_work.iter().filter(|lost| lost.by_reboot || self.evicted.contains(&lost.pod.id()))
+    }
+
+    pub fn deleted_data(&self) -> impl Iterator<Item = &PodNote> {
+        self.at_risk.deleted_data.iter().filter(|note| self.evicted.contains(&note.id()))
+    }
+
+    pub fn started_again(&self) -> impl Iterator<Item = &PodNote> {
+        self.at_risk.started_again.iter().filter(|note| self.evicted.contains(&note.id()))
+    }
+
+    /// Whether only work is in the way, and no pod has been disturbed.
+    pub fn waits_only_for_work(&self) -> bool {
+        let is_work = |blocker: &Blocker| blocker.reason == Obstacle::WorkRunning;
+        self.evicted.is_empty() && !self.blockers.is_empty() && self.blockers.iter().all(is_work)
+    }
+}
+
+/// What the eviction of some pods costs, beyond a ready pod for a while.
+#[derive(Clone, Default)]
+pub struct Costs {
+    pub lost_work: Vec<LostWork>,
+    /// The pods with emptyDirs that are not scratch.
+    pub deleted_data: Vec<PodNote>,
+    /// The pods of Jobs with tries left.
+    pub started_again: Vec<PodNote>,
+}
+
+impl Costs {
+    /// How many of the `evicted` pods go on elsewhere as they were.
+    pub fn count_moved(&self, evicted: &BTreeSet<String>) -> usize {
+        let lost = self.lost_work.iter().map(|lost| &lost.note);
+        let not_moved: BTreeSet<_> = lost.chain(&self.started_again).map(PodNote::id).collect();
+        evicted.difference(&not_moved).count()
+    }
+}
+
+/// What makes an eviction harmful.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Reason {
+    EmptyDirData,
+    Unmanaged,
+    Work,
+    Job,
+    OnlyReplica,
+    NoPlace,
+    Preempts,
+    Budget,
+    Webhook,
+    /// No other node is open, or its own is down.
+    NotDrained,
+    /// Its workload or webhook already lacks pods, and gets no new ones.
+    Floor,
+}
+
+/// A pod in one of the lists of a result or a plan.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct PodNote {
+    pub namespace: String,
+    pub name: String,
+    /// Such as `Deployment shop/web`.
+    pub workload: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consent: Option<ConsentRequest>,
+}
+
+impl PodNote {
+    pub fn new(pod: &Pod, workload: &str) -> Self {
+        let (namespace, name) = (pod.namespace.to_string(), pod.name.to_string());
+        Self { namespace, name, workload: workload.into(), ..Self::default() }
+    }
+
+    pub fn id(&self) -> String {
+        qualified(&self.namespace, &self.name)
+    }
+}
+
+/// The selector that an option would need, to accept a loss.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ConsentRequest {
+    pub option: &'static str,
+    pub selector: String,
+}
+
+impl std::fmt::Display for ConsentRequest {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}: [\"{}\"]", self.option, self.selector)
     }
 }
 
@@ -29,6 +125,7 @@ impl DrainReport {
 #[derive(Clone)]
 pub struct LostWork {
     pub pod: Rc<Pod>,
+    pub note: PodNote,
     pub loss: Loss,
     /// It is not evicted, but stays on a node that reboots.
     pub by_reboot: bool,
@@ -38,6 +135,20 @@ pub struct LostWork {
 pub enum Loss {
     JobFails { job: String, setting: String, has_failed: bool },
     DoNotDisrupt { key: &'static str, value: &'static str },
+    NotRetried,
+    Unmanaged,
+}
+
+impl Loss {
+    /// A clause about the pod, while it still runs.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::JobFails { job, setting, .. } => format!("its Job {job} is on its last try ({setting})"),
+            Self::DoNotDisrupt { key, value } => format!("it is marked {key}: \"{value}\""),
+            Self::NotRetried => "it is work that nobody would start again".into(),
+            Self::Unmanaged => "no controller replaces it".into(),
+        }
+    }
 }
 
 /// The latest verdict on health.
@@ -153,6 +264,10 @@ pub enum Obstacle {
     EmptyDirData,
     DaemonSetPod,
     MultipleBudgets,
+    BudgetNeverOpens,
+    Preempts,
+    BrokenReplacement,
+    SurgeFailed,
     KeepsReturning,
     WebhookDeadlock,
     Interruption,
@@ -163,9 +278,11 @@ pub enum Obstacle {
     KubeletDown,
     EvictionFailed,
     NamespaceTerminating,
+    WorkRunning,
     StillRunning,
     VolumeAttached,
     LastReadyPod,
+    Floor,
     WebhookOrder,
     Terminating,
     EarlierWave,
@@ -179,6 +296,9 @@ pub struct Blocker {
     pub reason: Obstacle,
     pub detail: String,
     pub hint: String,
+    pub workload: Option<String>,
+    /// What would clear it, if it is a loss that the user may accept.
+    pub consent: Option<ConsentRequest>,
     #[serde(skip)]
     pub pod: Option<Rc<Pod>>,
     #[serde(skip)]
@@ -191,7 +311,8 @@ pub struct Blocker {
 impl Blocker {
     pub fn new(namespace: &str, name: &str, node: &str, reason: Obstacle, detail: String, hint: &str) -> Self {
         let (namespace, name, node, hint) = (namespace.into(), name.into(), node.into(), hint.into());
-        Self { namespace, name, node, reason, detail, hint, pod: None, budget: None, held_by: Vec::new() }
+        let (workload, consent, pod, budget, held_by) = Default::default();
+        Self { namespace, name, node, reason, detail, hint, workload, consent, pod, budget, held_by }
     }
 
     pub fn pod(pod: &Rc<Pod>, reason: Obstacle, detail: impl Into<String>, hint: &str) -> Self {

@@ -12,7 +12,10 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-pub use self::findings::{Blocker, Cause, DrainReport, Finding, HealthReport, Ignored, Loss, LostWork, Obstacle};
+pub use self::findings::{
+    Blocker, Cause, ConsentRequest, Costs, DrainReport, Finding, HealthReport, Ignored, Loss, LostWork, Obstacle,
+    PodNote, Reason,
+};
 use crate::cluster::model::Stamp;
 use crate::failure::{Code, Failure, Outcome, invalid};
 use crate::{file, text};

@@ -16,19 +16,32 @@ pub fn keys(forecast: &Forecast) -> Value {
         let (owner, (detail, hint)) = (&it.owner, explain(it));
         json!({"namespace": owner.namespace, "kind": owner.kind, "name": owner.name, "reason": it.reason, "detail": detail, "hint": hint})
     };
-    let unplaced = |Unplaced { pod, why, .. }: &Unplaced| json!({"namespace": pod.namespace, "name": pod.name, "reason": why.reason, "detail": why.detail});
+    let unplaced = |Unplaced { pod, owner, why, preempts }: &Unplaced| {
+        let detail = match text::few(preempts, 3) {
+            victims if victims.is_empty() => why.detail.clone(),
+            victims => format!("{}, so it will preempt {victims}", why.detail),
+        };
+        json!({"namespace": pod.namespace, "name": pod.name, "workload": owner.to_string(), "reason": why.reason, "detail": detail})
+    };
     json!({
         "pods": forecast.pods,
         "blockers": forecast.blockers,
         "interruptions": forecast.interruptions.iter().map(interruption).collect::<Vec<_>>(),
         "unplaced": forecast.unplaced.iter().map(unplaced).collect::<Vec<_>>(),
-        "lost_work": forecast.lost_work.iter().map(losses::lost_work).collect::<Vec<_>>(),
+        "lost_work": forecast.costs.lost_work.iter().map(losses::lost_work).collect::<Vec<_>>(),
+        "deleted_data": forecast.costs.deleted_data,
+        "started_again": forecast.costs.started_again,
+        "stayed": forecast.stayed,
+        "surged": forecast.surged,
+        "waits_for": forecast.waits_for,
+        "remarks": forecast.remarks,
         "warnings": warnings(forecast),
     })
 }
 
+/// The remarks, and a sentence for each cost in the lists.
 pub fn warnings(forecast: &Forecast) -> BTreeSet<String> {
-    let mut warnings = forecast.warnings.clone();
+    let mut warnings = forecast.remarks.clone();
     let is_refused = |it: &&Expected| forecast.blockers.iter().any(|blocker| blocker.id() == it.last_pod.id());
     warnings.extend(forecast.interruptions.iter().filter(|it| !is_refused(it)).map(|it| {
         let (detail, hint) = explain(it);
@@ -38,10 +51,24 @@ pub fn warnings(forecast: &Forecast) -> BTreeSet<String> {
     forecast.unplaced.iter().for_each(|it| alike.entry((&it.owner, &it.why.reason)).or_default().push(it));
     warnings.extend(alike.into_values().map(|all| {
         let (Unplaced { pod, why, .. }, pods) = (all[0], text::few(all.iter().map(|it| it.pod.id()), 3));
+        let victims = text::few(all.iter().flat_map(|it| &it.preempts), 3);
+        if !victims.is_empty() {
+            return format!("{pods} will preempt {victims} ({}): {}.", why.reason, why.detail);
+        }
         let plight = if why.tied { "tied to that node" } else { "with no other place" };
         format!("{pods} will wait for {} to return, {plight} ({}): {}.", pod.node, why.reason, why.detail)
     }));
-    warnings.extend(forecast.lost_work.iter().map(|lost| losses::lost_work_warning(lost, true)));
+    warnings.extend(forecast.costs.lost_work.iter().map(|lost| losses::lost_work_warning(lost, true)));
+    warnings.extend(
+        forecast
+            .costs
+            .deleted_data
+            .iter()
+            .map(|it| format!("{} will lose the data in its emptyDir ({}).", it.id(), text::few(&it.volumes, 3))),
+    );
+    warnings
+        .extend(forecast.costs.started_again.iter().map(|it| format!("{} will start again: {}.", it.id(), it.detail)));
+    warnings.extend(forecast.waits_for.iter().map(|it| format!("The turn will wait for {}: {}.", it.id(), it.detail)));
     warnings
 }
 
@@ -50,13 +77,14 @@ pub fn refusal(expected: &Expected) -> Blocker {
     let (detail, hint) = explain(expected);
     let hint = format!("{hint} Or accept the interruption with keep_available: auto.");
     let detail = format!("{} would have no ready pod: {detail}", expected.owner);
-    Blocker::pod(&expected.last_pod, Obstacle::Interruption, detail, &hint)
+    let workload = Some(expected.owner.to_string());
+    Blocker { workload, ..Blocker::pod(&expected.last_pod, Obstacle::Interruption, detail, &hint) }
 }
 
 /// The cause, and the remedy.
 fn explain(it: &Expected) -> (String, String) {
     let node = &it.last_pod.node;
-    let for_one_replica = match it.surge {
+    let for_one_replica = match &it.surge {
         SurgeOffer::Helps if it.last_pod.lasting_claims().next().is_some() => {
             "add a replica, or set surge: true unless its volume is ReadWriteOnce".into()
         }
@@ -78,7 +106,11 @@ fn explain(it: &Expected) -> (String, String) {
             format!("its ready pods stay where they are while {node} reboots"),
             "have them drained, or run a replica on another node",
         ),
-        InterruptionReason::NoReplacement | InterruptionReason::NotReady | InterruptionReason::Preempted => {
+        InterruptionReason::Preempted => (
+            format!("a moved pod of higher priority will preempt its last ready pod, on {node}"),
+            "make room in the cluster",
+        ),
+        InterruptionReason::NoReplacement | InterruptionReason::NotReady => {
             (format!("its last ready pod is on {node}"), "get another of its pods ready on another node")
         }
     };

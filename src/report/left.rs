@@ -5,7 +5,11 @@ use crate::text;
 #[derive(Default)]
 pub struct Aftermath {
     pub advice: Option<Advice>,
+    /// The pods whose surges were taken back.
+    pub undone_surges: Vec<String>,
     pub left: Option<(String, Left)>,
+    /// Only work was in the way, and the node is as it was. So a roll can go on without it.
+    pub is_deferrable: bool,
 }
 
 pub enum Advice {
@@ -58,7 +62,9 @@ impl std::fmt::Display for Aftermath {
             }
         });
         let left = self.left.as_ref().map(|(node, left)| left.words(node));
-        out.write_str(&advice.into_iter().chain(left).collect::<Vec<_>>().join(" "))
+        let surges = (!self.undone_surges.is_empty())
+            .then(|| format!("The surge of {} is undone.", text::few(&self.undone_surges, 3)));
+        out.write_str(&advice.into_iter().chain(surges).chain(left).collect::<Vec<_>>().join(" "))
     }
 }
 

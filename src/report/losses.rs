@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::health::{Interruption, InterruptionReason};
-use crate::progress::{Loss, LostWork};
+use crate::progress::{Loss, LostWork, PodNote};
 use crate::text;
 
 pub fn interruption(it: &Interruption) -> Value {
@@ -52,15 +52,15 @@ fn describe(lost: &LostWork) -> (&'static str, String, String) {
             let detail = format!("its Job {job} {is} on its last try ({setting}), and {fails}");
             ("JobFails", detail, format!("{let_finish}, or set let_finish_jobs: [{job}]."))
         }
-        Loss::DoNotDisrupt { key, value } => {
-            ("DoNotDisrupt", format!("it is marked {key}: \"{value}\""), format!("{let_finish}."))
-        }
+        Loss::DoNotDisrupt { .. } => ("DoNotDisrupt", lost.loss.cause(), format!("{let_finish}.")),
+        Loss::NotRetried => ("NotRetried", lost.loss.cause(), format!("{let_finish}.")),
+        Loss::Unmanaged => ("Unmanaged", lost.loss.cause(), "To keep such a pod, leave it out of force.".into()),
     }
 }
 
 pub fn lost_work(lost: &LostWork) -> Value {
-    let (reason, detail, hint) = describe(lost);
-    json!({"namespace": lost.pod.namespace, "name": lost.pod.name, "reason": reason, "detail": detail, "hint": hint})
+    let ((reason, detail, hint), PodNote { namespace, name, workload, .. }) = (describe(lost), &lost.note);
+    json!({"namespace": namespace, "name": name, "workload": workload, "reason": reason, "detail": detail, "hint": hint})
 }
 
 pub fn lost_work_warning(lost: &LostWork, is_rehearsal: bool) -> String {

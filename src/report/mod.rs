@@ -113,6 +113,9 @@ impl Report {
             "timings": timings.iter().map(|(step, took)| (*step, text::seconds(*took))).collect::<BTreeMap<_, _>>(),
             "evicted": drain.evicted,
             "lost_work": drain.lost_work().map(losses::lost_work).collect::<Vec<_>>(),
+            "deleted_data": drain.deleted_data().collect::<Vec<_>>(),
+            "started_again": drain.started_again().collect::<Vec<_>>(),
+            "stayed": drain.stayed,
             "ignored": drain.passed_over.iter().chain(&health.excused).collect::<BTreeSet<_>>(),
             "blockers": drain.blockers,
             "unhealthy": health.unhealthy,
@@ -123,6 +126,9 @@ impl Report {
         add(&mut result, outcome.as_ref().map(Success::keys).unwrap_or_default(), |_| true);
         if let Some(words) = outcome.as_ref().ok().and_then(|success| success.k8s_drain_result(self, mode.check)) {
             result["result"] = words.into();
+        }
+        if aftermath.is_deferrable {
+            result["deferrable"] = true.into();
         }
         if let Some(interruptions) = log.interruptions() {
             result["interruptions"] = interruptions.into_iter().map(losses::interruption).collect();
@@ -153,7 +159,7 @@ impl Report {
     fn sort(&self) {
         let blockers = &mut self.drain.borrow_mut().blockers;
         blockers.sort_by(|a, b| a.order().cmp(&b.order()));
-        blockers.dedup_by(|a, b| a.order() == b.order());
+        blockers.dedup_by(|a, b| a.order() == b.order() && a.consent == b.consent);
         self.health.borrow_mut().unhealthy.sort_by(|a, b| a.order().cmp(&b.order()));
     }
 

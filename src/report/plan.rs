@@ -1,10 +1,13 @@
 //! The result of `planned`.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::forecast;
-use crate::drain::Forecast;
+use crate::drain::{DrainOptions, Forecast};
 use crate::failure::{Code, Failure};
+use crate::progress::PodNote;
 use crate::roll::plan::Action;
 use crate::roll::{Out, Owed, Reason, Skew, Standing, WhyOut};
 use crate::text;
@@ -12,6 +15,8 @@ use crate::text;
 pub struct Plan {
     pub entries: Vec<PlanEntry>,
     pub batches: Vec<Vec<String>>,
+    /// For each option of consent, the whole value that would let the roll start.
+    pub consent: BTreeMap<&'static str, Vec<String>>,
     pub left_out: Vec<Out>,
     pub parked: Vec<String>,
 }
@@ -25,6 +30,8 @@ pub struct PlanEntry {
     pub version: String,
     pub skew: Option<Skew>,
     pub drain: bool,
+    /// Why no pod can stay. None where the containers keep running.
+    pub must_be_empty: Option<&'static str>,
     pub forecast: Forecast,
 }
 
@@ -39,6 +46,7 @@ impl PlanEntry {
             "version": self.version,
             "version_problem": self.skew.as_ref().map(ToString::to_string),
             "drain": self.drain,
+            "must_be_empty": self.must_be_empty,
         });
         super::add(&mut keys, forecast::keys(&self.forecast), |_| true);
         keys
@@ -46,10 +54,25 @@ impl PlanEntry {
 }
 
 impl Plan {
+    pub fn consent_for(entries: &[PlanEntry], options: &DrainOptions) -> BTreeMap<&'static str, Vec<String>> {
+        let mut consent = BTreeMap::<_, Vec<String>>::new();
+        for request in entries.iter().flat_map(|entry| &entry.forecast.blockers).flat_map(|it| &it.consent) {
+            let given = if request.option == "force" { &options.force } else { &options.delete_emptydir_data };
+            let selectors = consent
+                .entry(request.option)
+                .or_insert_with(|| given.selectors().into_iter().map(Into::into).collect());
+            if !selectors.contains(&request.selector) {
+                selectors.push(request.selector.clone());
+            }
+        }
+        consent
+    }
+
     pub(super) fn keys(&self) -> Value {
         json!({
             "plan": self.entries.iter().map(PlanEntry::keys).collect::<Vec<_>>(),
             "batches": self.batches,
+            "consent": self.consent,
             "claims": self.left_out.iter().map(claim).collect::<Vec<_>>(),
             "parked": self.parked,
         })
@@ -69,13 +92,21 @@ impl Plan {
         }
         let order = text::few(self.batches.iter().map(|batch| batch.join(" + ")), 20);
         let forecasts = || self.entries.iter().map(|entry| &entry.forecast);
-        let moved = forecasts().map(|it| it.pods.len() - it.lost_work.iter().filter(|lost| !lost.by_reboot).count());
+        let moved = forecasts().map(|it| it.costs.count_moved(&it.pods));
         let pods = text::count(moved.sum(), "pod");
         let mut words =
             format!("No pod blocks the roll, which would move {pods} as of now. Its order: {order}.{parked}");
         let interrupted = forecasts().flat_map(|it| &it.interruptions).map(|it| it.owner.to_string());
-        let lost = forecasts().flat_map(|it| &it.lost_work).map(|it| it.pod.id());
-        for (cost, names) in [("interrupt", text::few(interrupted, 3)), ("lose the work of", text::few(lost, 3))] {
+        let lost = forecasts().flat_map(|it| &it.costs.lost_work).map(|it| it.pod.id());
+        let names = |notes: fn(&Forecast) -> &Vec<PodNote>| text::few(forecasts().flat_map(notes).map(PodNote::id), 3);
+        for (cost, names) in [
+            ("lose the work of", text::few(lost, 3)),
+            ("delete the emptyDir data of", names(|it| &it.costs.deleted_data)),
+            ("interrupt", text::few(interrupted, 3)),
+            ("start again", names(|it| &it.costs.started_again)),
+            ("wait for", names(|it| &it.waits_for)),
+            ("leave running", names(|it| &it.stayed)),
+        ] {
             words.extend((!names.is_empty()).then(|| format!(" It would {cost} {names}.")));
         }
         words

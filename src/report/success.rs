@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Host, Report, Status};
 use crate::cluster::model::{PARKED_LABEL, Stamp};
 use crate::node::quorum::Quorum;
+use crate::progress::PodNote;
 use crate::roll::{Owed, PassedOver, Pause, RollId};
 use crate::text;
 
@@ -98,14 +99,23 @@ impl Report {
 
     fn pods_moved(&self) -> String {
         let drain = self.drain.borrow();
-        text::count(drain.evicted.len() - drain.lost_work().filter(|lost| !lost.by_reboot).count(), "pod")
+        text::count(drain.at_risk.count_moved(&drain.evicted), "pod")
     }
 
     fn drain_summary(&self) -> String {
-        match text::few(self.drain.borrow().lost_work().map(|lost| lost.pod.id()), 3) {
-            lost if lost.is_empty() => format!("{} moved", self.pods_moved()),
-            lost => format!("{} moved, and the work of {lost} lost", self.pods_moved()),
+        let drain = self.drain.borrow();
+        let mut words = format!("{} moved", self.pods_moved());
+        if !drain.stayed.is_empty() {
+            words += &format!(", {} stayed", drain.stayed.len());
         }
+        for (before, pods, after) in [
+            ("", text::few(drain.started_again().map(PodNote::id), 3), "started again"),
+            ("the emptyDir data of ", text::few(drain.deleted_data().map(PodNote::id), 3), "deleted"),
+            ("and the work of ", text::few(drain.lost_work().map(|lost| lost.pod.id()), 3), "lost"),
+        ] {
+            words.extend((!pods.is_empty()).then(|| format!(", {before}{pods} {after}")));
+        }
+        words
     }
 }
 

@@ -1,7 +1,7 @@
 //! The order of a roll, and which nodes go together.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -30,13 +30,16 @@ pub struct Turn<'a> {
     pub zone: Option<&'a str>,
     pub action: Action,
     pub next: NextStep,
+    /// Its turn would wait for work to end.
+    pub is_busy: bool,
 }
 
 /// Nodes that an earlier run left out come first, then servers, then agents zone by zone. Otherwise the given order is
-/// kept. `zones` has the zone of each node that is in one.
+/// kept, but that the `busy` nodes come last among their kind and zone. `zones` has the zone of each node that is in one.
 pub fn order<'a>(
     nodes: &[&'a NodeState],
     zones: &BTreeMap<&str, &'a str>,
+    busy: &BTreeSet<&str>,
     ledger: &Ledger,
     admission: Admission<'_>,
 ) -> Vec<Turn<'a>> {
@@ -49,11 +52,19 @@ pub fn order<'a>(
             _ if ledger.why_left_out(node, admission.caller).is_some() => Action::Resume,
             _ => Action::Roll,
         };
-        Turn { node, zone: zones.get(node.name.as_str()).copied(), action, next }
+        Turn {
+            node,
+            zone: zones.get(node.name.as_str()).copied(),
+            action,
+            next,
+            is_busy: busy.contains(node.name.as_str()),
+        }
     };
     let mut turns: Vec<_> = nodes.iter().map(turn).collect();
     let ranks = zone_ranks(&turns);
-    turns.sort_by_key(|turn| (turn.action != Action::Resume, (!turn.node.server).then(|| ranks[&turn.zone])));
+    turns.sort_by_key(|turn| {
+        (turn.action != Action::Resume, (!turn.node.server).then(|| ranks[&turn.zone]), turn.is_busy)
+    });
     turns
 }
 
@@ -85,9 +96,9 @@ pub fn batches<'a>(
     let largest = admission.allowed_out().saturating_sub(admission.others_out(ledger, &resumed).len()).max(1);
     let mut batches = Vec::new();
     let rolled = with(Action::has_turn);
-    for mut waiting in
-        rolled.chunk_by(|a, b| !a.node.server && !b.node.server && (a.action, a.zone) == (b.action, b.zone))
-    {
+    for mut waiting in rolled.chunk_by(|a, b| {
+        !a.node.server && !b.node.server && (a.action, a.zone, a.is_busy) == (b.action, b.zone, b.is_busy)
+    }) {
         while !waiting.is_empty() {
             let (batch, rest) = waiting.split_at(with_room(&waiting[..largest.min(waiting.len())]).max(1));
             batches.push(names(batch));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{
     AFTER_RESTART, Admission, Attempt, BEFORE_RESTART, Caller, Capabilities, Claim, Ledger, NodeState, Owed,
-    PassedOver, Phase, Proof, Refusal, Standing, VERIFY, Work,
+    PassedOver, Phase, Process, Proof, Refusal, Standing, VERIFY, Work,
 };
 use crate::cluster::model::Stamp;
 use crate::health::Record;
@@ -115,6 +115,13 @@ impl Ledger {
             return Err(Refusal::NotCordoned { node: node.into() });
         }
         admission.admit(self, &[node.into()])
+    }
+
+    /// The calls that are working on other nodes than `node`, and may still evict pods there.
+    pub fn calls_taking_out(&self, node: &str, caller: Caller<'_>) -> BTreeMap<String, Process> {
+        let may_evict = |claim: &Claim| claim.is_at_work(caller) && claim.phase.proof().is_none();
+        let others = self.claims.iter().filter(|(other, claim)| *other != node && may_evict(claim));
+        others.filter_map(|(other, claim)| Some((other.clone(), claim.process.clone()?))).collect()
     }
 
     /// The claimed nodes that are not back in service yet, but for `node`.

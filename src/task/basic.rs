@@ -9,7 +9,7 @@ use super::cordon_gates::CordonGates;
 use super::{Context, measure};
 use crate::cluster::model::{Cordon, Node};
 use crate::cluster::{Api, Look, Path};
-use crate::drain::{Drain, DrainOptions, KeepAvailable, Permission};
+use crate::drain::{ClusterSource, Drain, DrainOptions, Goal, Guards, KeepAvailable, Permission};
 use crate::failure::{Code, Outcome};
 use crate::health::{ClusterWatch, Exemptions, Filter, HealthOptions, Monitor, StabilityTimer};
 use crate::node::Lift;
@@ -94,7 +94,9 @@ pub async fn drained(
         KeepAvailable::Off => None,
         _ => Some(ClusterWatch::for_drain(api).await?),
     };
-    let mut drain = Drain::start(api, cx.progress(), &cx.report.drain, options, &node.name, cluster.clone()).await?;
+    let source = cluster.clone().map_or_else(|| ClusterSource::OnDemand(Box::default()), ClusterSource::Watched);
+    let mut drain =
+        Drain::start(api, cx.progress(), &cx.report.drain, options, &node.name, Goal::Drained, source).await?;
     drain.examine(&[], false).await?;
     let gates = CordonGates::start(cx, api, health).await?;
     // The drain that emptied the node may itself be what keeps a gate closed.
@@ -108,7 +110,7 @@ pub async fn drained(
     cordon(cx, api, &node, holder).await?;
     gates.wait_after_cordon().await?;
     let gates_hold: Permission<'_> = &|| Box::pin(gates.wait());
-    drain.run(gates.apply().then_some(gates_hold)).await?;
+    drain.run(Guards { permission: gates.apply().then_some(gates_hold), drains_ahead: None }).await?;
     cx.nodes(api).post_event_if_changed(&node, "Drained", &Success::Drained.message(&cx.report)).await;
     Ok(Success::Drained)
 }

@@ -1,11 +1,12 @@
-//! How many nodes go together: a batch grows until a pod would lack the place that it has if its node goes alone.
+//! How many nodes go together: a batch grows until a pod would lack the place that it has if its node goes alone,
+//! or until it would strand more pods of one workload than that can spare.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use crate::cluster::model::{Node, Pod};
-use crate::drain::{Batch, DrainOptions, nodes_open_to, reason_not_to_drain};
-use crate::health::Snapshot;
+use crate::drain::{Batch, DrainOptions, floor, nodes_open_to, reason_not_to_drain};
+use crate::health::{OwnerKey, Snapshot};
 use crate::options::{DrainMode, RollOptions};
 use crate::placement::Placement;
 use crate::roll::NextStep;
@@ -13,6 +14,7 @@ use crate::roll::plan::{Action, Turn};
 
 pub struct BatchSizer<'a> {
     options: &'a RollOptions,
+    cluster: &'a Snapshot,
     nodes: &'a [Rc<Node>],
     /// Each node, with the pods that a drain would take from it now.
     by_name: HashMap<&'a str, (&'a Node, Vec<&'a Pod>)>,
@@ -41,7 +43,7 @@ impl<'a> BatchSizer<'a> {
             by_name.entry(&pod.node).and_modify(|(_, pods)| pods.push(&**pod));
         }
         let (together, alone) = (placement.clone(), placement.clone());
-        Self { options, nodes, by_name, together, alone, earlier: Vec::new(), back: Vec::new() }
+        Self { options, cluster, nodes, by_name, together, alone, earlier: Vec::new(), back: Vec::new() }
     }
 
     /// How many of the first `candidates` make the next batch: at least one.
@@ -76,7 +78,7 @@ impl<'a> BatchSizer<'a> {
         let (mut together, mut alone) = (std::mem::take(&mut self.together), std::mem::take(&mut self.alone));
         let mut batch = Vec::new();
         together.what_if(|together| {
-            let (mut going, mut open_nodes) = (HashSet::new(), Vec::new());
+            let (mut going, mut open_nodes, mut stranded) = (HashSet::new(), Vec::new(), HashMap::new());
             for member in candidates.iter().map(|turn| self.member(turn)) {
                 going.insert(member.name);
                 if member.can_drain {
@@ -91,9 +93,10 @@ impl<'a> BatchSizer<'a> {
                 let unplaced = drain(together, options, member);
                 let mut has_room = || {
                     let anyway = alone.what_if(|alone| drain(alone, options, member));
-                    unplaced.is_subset(&anyway)
+                    unplaced.keys().all(|uid| anyway.contains_key(uid))
                 };
-                if !batch.is_empty() && !(all_drain && (unplaced.is_empty() || has_room())) {
+                let keeps_floors = self.strand(unplaced.values(), &mut stranded);
+                if !batch.is_empty() && !(all_drain && keeps_floors && (unplaced.is_empty() || has_room())) {
                     break;
                 }
                 batch.push(member);
@@ -101,6 +104,22 @@ impl<'a> BatchSizer<'a> {
         });
         (self.together, self.alone) = (together, alone);
         batch
+    }
+
+    /// Adds one node's pods that have no other place to the batch's counts. False if that takes a workload below its
+    /// floor together with an earlier node, which going apart would avoid.
+    fn strand<'p>(&self, pods: impl Iterator<Item = &'p Rc<Pod>>, stranded: &mut HashMap<OwnerKey, u32>) -> bool {
+        let services =
+            pods.filter(|pod| pod.is_replica() && !pod.is_work(false) && self.options.drain.keeps_available());
+        let mut keeps_floors = true;
+        for (owner, here) in self.cluster.count_by_owner(services) {
+            let workload = self.cluster.workloads.get(&owner).map(|it| &**it);
+            let may_lack = workload.map_or(1, |it| it.wanted() - floor(&owner, workload, it.wanted()));
+            let total = stranded.entry(owner).or_default();
+            keeps_floors &= *total == 0 || *total + here <= may_lack;
+            *total += here;
+        }
+        keeps_floors
     }
 }
 
@@ -110,12 +129,12 @@ fn roll(model: &mut Placement, options: &DrainOptions, batch: &[Member<'_>]) {
     model.put_back(batch.iter().map(|member| member.name));
 }
 
-/// Takes the node out, and returns the UIDs of its pods that find no place.
-fn drain(model: &mut Placement, options: &DrainOptions, member: Member<'_>) -> HashSet<Box<str>> {
+/// Takes the node out, and returns its pods that find no place, by UID.
+fn drain(model: &mut Placement, options: &DrainOptions, member: Member<'_>) -> HashMap<Box<str>, Rc<Pod>> {
     model.take_out(member.name);
     let mut pods = model.pods_on(member.name);
     pods.retain(|pod| member.drains && options.moves(pod));
     pods.iter().for_each(|pod| model.remove(pod));
     let replaced = pods.iter().filter(|pod| pod.controller.is_some());
-    replaced.filter(|pod| model.place(pod).is_err()).map(|pod| pod.uid.clone()).collect()
+    replaced.filter(|pod| model.place(pod).is_err()).map(|pod| (pod.uid.clone(), pod.clone())).collect()
 }

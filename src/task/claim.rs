@@ -1,6 +1,7 @@
 //! A claim while this call works on it: renewed and watched in the background, and checked before each change.
 
 use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,7 @@ use crate::failure::{Code, Outcome};
 use crate::host;
 use crate::node::LedgerWatch;
 use crate::progress::Progress;
-use crate::roll::{Caller, Ledger, Refusal, Standing, Work};
+use crate::roll::{Caller, Ledger, Process, Refusal, Standing, Work};
 
 /// Twice within the claim's lease, with time to spare.
 const RENEW_EVERY: Duration = Duration::from_secs(12);
@@ -31,6 +32,8 @@ pub struct HeldClaim<'a> {
     keeper: Option<JoinHandle<()>>,
     /// As it was when the call took the claim.
     owed: Work,
+    /// The calls that were taking other nodes out at that moment, by node.
+    earlier_calls: BTreeMap<String, Process>,
 }
 
 impl<'a> HeldClaim<'a> {
@@ -45,15 +48,28 @@ impl<'a> HeldClaim<'a> {
             let taken = transition(ledger, turn.caller())?;
             ledger.note_run_at(turn.name(), turn.options.claim_for, turn.caller());
             turn.cx.cleanup.borrow_mut().undo = Some(Undo::Claim { run: turn.options.run.clone(), may_give_back });
-            Ok((taken, ledger.claims.get(turn.name()).map(|claim| claim.owed.clone()).unwrap_or_default()))
+            let owed = ledger.claims.get(turn.name()).map(|claim| claim.owed.clone()).unwrap_or_default();
+            Ok((taken, owed, ledger.calls_taking_out(turn.name(), turn.caller())))
         };
-        Ok(turn.store().try_update(take).await?.map(|(taken, owed)| (Self::keep(turn, owed), taken)))
+        let taken = turn.store().try_update(take).await?;
+        Ok(taken.map(|(taken, owed, earlier_calls)| (Self::keep(turn, owed, earlier_calls), taken)))
     }
 
-    fn keep(turn: Turn<'a>, owed: Work) -> Self {
+    fn keep(turn: Turn<'a>, owed: Work, earlier_calls: BTreeMap<String, Process>) -> Self {
         let (watch, ending) = (Rc::new(turn.store().watch()), Rc::<Cell<bool>>::default());
         let keeper = (!turn.cx.check_mode).then(|| tokio::task::spawn_local(keep(turn, watch.clone(), ending.clone())));
-        Self { turn, watch, ending, keeper, owed }
+        Self { turn, watch, ending, keeper, owed, earlier_calls }
+    }
+
+    /// The nodes whose drains come before this one's. Claims are taken one after another, so no two drains can each
+    /// take the other to be behind it.
+    pub fn drains_ahead(&self) -> Outcome<BTreeSet<String>> {
+        if self.earlier_calls.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let mut calls = self.ledger()?.calls_taking_out(self.turn.name(), self.turn.caller());
+        calls.retain(|node, call| self.earlier_calls.get(node) == Some(call));
+        Ok(calls.into_keys().collect())
     }
 
     /// The ledger as it is watched, which may lag behind this call's own writes.

@@ -3,14 +3,15 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::context::caller;
 use super::release::uncordon_if;
 use super::{Context, measure};
 use crate::cluster::Api;
-use crate::cluster::model::Node;
-use crate::drain::trace_causes;
+use crate::cluster::model::{Node, Pod};
+use crate::drain::{trace_causes, undo_surge};
 use crate::failure::{Code, Failure, Outcome};
 use crate::health::attach_events;
 use crate::host::systemd;
@@ -60,7 +61,7 @@ impl Cleanup {
 
 pub async fn after(cx: &Context, failure: &Failure) -> Aftermath {
     let cleanup = cx.cleanup.borrow().clone();
-    let mut aftermath = Aftermath { advice: advise(cx, &cleanup, failure.code).await, left: None };
+    let mut aftermath = Aftermath { advice: advise(cx, &cleanup, failure.code).await, ..Aftermath::default() };
     let Some(api) = cx.connected() else { return aftermath };
     let _ = timeout(WRITES_LIMIT, api.writes_ended()).await;
     if matches!(failure.code, Code::Blocked | Code::Unhealthy | Code::Interrupted)
@@ -68,6 +69,7 @@ pub async fn after(cx: &Context, failure: &Failure) -> Aftermath {
     {
         cx.progress().warn("The API server was too slow to give the events and causes behind the findings.");
     }
+    aftermath.undone_surges = undo_surges(cx, api).await;
     let Some(node) = &cleanup.node else { return aftermath };
     let Some(undo) = cleanup.undo.as_ref().filter(|_| !cx.check_mode) else {
         let untouched = !cx.progress().has_changed() && cx.progress().step() <= Step::Drain;
@@ -88,12 +90,32 @@ pub async fn after(cx: &Context, failure: &Failure) -> Aftermath {
     };
     // A call that has lost its claim leaves the telling to whoever has the node now.
     let is_told = matches!(left, Some(Left::Claimed { .. })) || (left.is_some() && cx.progress().has_changed());
+    aftermath.is_deferrable = failure.code == Code::Blocked
+        && matches!(left, Some(Left::GivenBack { .. }))
+        && cx.report.drain.borrow().waits_only_for_work();
     aftermath.left = left.map(|left| (node.name.clone(), left));
     if is_told {
         let reason = if claimed { "RollFailed" } else { "DrainFailed" };
         cx.nodes(api).post_event(node, reason, &format!("{} {aftermath}", failure.message)).await;
     }
     aftermath
+}
+
+/// A rollout that was left running would keep a broken pod for ever, or move a good one after the node is back.
+async fn undo_surges(cx: &Context, api: &Api) -> Vec<String> {
+    let surging = cx.report.drain.borrow().surging.clone();
+    let undo = async |pod: &Rc<Pod>| {
+        let why = match timeout(UNDO_LIMIT, undo_surge(api, pod)).await {
+            Ok(Ok(was_surging)) => return was_surging.then(|| pod.id()),
+            Ok(Err(failure)) => failure.message,
+            Err(_) => "The API server was too slow.".into(),
+        };
+        let name = pod.deployment().unwrap_or_default();
+        let command = format!("kubectl -n {} rollout undo deployment/{name}", pod.namespace);
+        cx.progress().warn(format!("The surge of {} may go on; `{command}` ends it. {why}", pod.id()));
+        None
+    };
+    join_all(surging.iter().map(undo)).await.into_iter().flatten().collect()
 }
 
 /// It is outside the call's deadline, so that a slow delete cannot fail a roll that has ended well.

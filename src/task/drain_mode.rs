@@ -1,13 +1,41 @@
-//! Whether a node's turn drains it, or only cordons it.
+//! How far a node's turn drains it: until it is empty, as far as no harm is done, or not at all.
 
 use std::rc::Rc;
 
 use crate::cluster::model::{Node, Pod};
-use crate::drain::{Batch, reason_not_to_drain};
+use crate::drain::{Batch, Containers, Goal, reason_not_to_drain};
 use crate::health::Snapshot;
 use crate::options::{DrainMode, RollOptions};
 use crate::report::Drained;
-use crate::roll::Refusal;
+use crate::roll::{BEFORE_RESTART, Refusal, Version};
+
+/// None where the turn leaves the node's containers running.
+pub fn why_must_be_empty(options: &RollOptions, node: &Node) -> Option<&'static str> {
+    let (scope, runs) = (&options.scope, node.kubelet_version.parse::<Version>());
+    let changes_minor = |to: &Version| !runs.is_ok_and(|from| (from.major, from.minor) == (to.major, to.minor));
+    if scope.work.reboot {
+        Some("it reboots")
+    } else if scope.may_reboot() {
+        Some("it may reboot")
+    } else if options.wanted.version.as_ref().is_some_and(changes_minor) {
+        Some("its minor version changes")
+    } else if options.drain_mode == DrainMode::Always {
+        Some("drain is true")
+    } else if scope.work.tasks.contains_key(BEFORE_RESTART) && !options.tasks_keep_containers {
+        Some("before_restart_tasks may stop its containers")
+    } else {
+        None
+    }
+}
+
+/// None under `drain: false`, which leaves every pod to its fate.
+pub fn goal(options: &RollOptions, node: &Node, drained: Drained) -> Option<Goal> {
+    let containers = why_must_be_empty(options, node).map_or(Containers::KeepRunning, |_| Containers::MustStop);
+    match drained {
+        Drained::Yes => Some(Goal::Turn(containers)),
+        Drained::No(_) => (options.drain_mode == DrainMode::Auto).then_some(Goal::InPlace(containers)),
+    }
+}
 
 /// `drain: auto` would otherwise restart the whole batch undrained, whatever the budgets say.
 pub fn check_room(options: &RollOptions, cluster: &Snapshot, going: &[String]) -> Result<(), Refusal> {

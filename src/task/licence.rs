@@ -8,16 +8,16 @@ use super::admission::{AdmissionCheck, FRESH};
 use super::claim::HeldClaim;
 use super::context::{Turn, admission};
 use super::cordon_gates::CordonGates;
-use super::drain_mode::will_drain;
 use super::load_balancers::LoadBalancerDelay;
+use super::roll_drain::RollDrain;
 use super::{agentless, measure};
 use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Watch, backoff};
-use crate::drain::{Availability, Batch, Drain, work_lost_at_reboot};
+use crate::drain::{Guards, Jobs};
 use crate::failure::{Code, Outcome};
-use crate::health::{ClusterWatch, Monitor};
+use crate::health::Monitor;
 use crate::node::quorum::Quorum;
-use crate::node::{SavedPods, find_among, read_baseline};
+use crate::node::{SavedPods, read_baseline};
 use crate::options::DrainMode;
 use crate::progress::LostWork;
 use crate::report::{Drained, Success};
@@ -54,88 +54,6 @@ pub struct Licence {
     pub quorum: Option<Quorum>,
     pub attempt: Attempt,
     pub send_by: Instant,
-}
-
-/// The drain of a roll. Whether `drain: auto` drains is decided anew each time, since the node may have recovered.
-pub struct RollDrain<'a> {
-    turn: Turn<'a>,
-    /// None with `drain: false`.
-    drain: Option<Drain<'a>>,
-    cluster: Option<Rc<ClusterWatch>>,
-    /// Once it has begun, it is kept complete.
-    begun: bool,
-}
-
-impl<'a> RollDrain<'a> {
-    pub async fn start(turn: Turn<'a>, cluster: Option<Rc<ClusterWatch>>) -> Outcome<Self> {
-        let (options, report) = (turn.options, &turn.cx.report);
-        let drain = match options.drain_mode {
-            DrainMode::Never => None,
-            _ if turn.node.agentless.is_some() => None,
-            _ => Some(
-                Drain::start(turn.api, &report.progress, &report.drain, &options.drain, turn.name(), cluster.clone())
-                    .await?,
-            ),
-        };
-        Ok(Self { turn, drain, cluster, begun: false })
-    }
-
-    /// For a node that an earlier call has drained.
-    pub fn continue_earlier_drain(&mut self) {
-        self.drain.iter_mut().for_each(Drain::continue_earlier);
-    }
-
-    fn decide(&self, nodes: &[Rc<Node>], going: &[String]) -> Outcome<Drained> {
-        if self.turn.node.agentless.is_some() {
-            return Ok(Drained::No("it has no Node"));
-        }
-        if self.begun {
-            return Ok(Drained::Yes);
-        }
-        let pods = self.drain.as_ref().map(Drain::pods).unwrap_or_default();
-        let node = find_among(nodes, self.turn.name())?;
-        Ok(will_drain(self.turn.options, node, pods.iter(), nodes, Batch { going, back: &[] }))
-    }
-
-    fn due(&mut self, nodes: &[Rc<Node>], going: &[String]) -> Outcome<Option<&mut Drain<'a>>> {
-        let drains = self.decide(nodes, going)? == Drained::Yes;
-        Ok(self.drain.as_mut().filter(|_| drains))
-    }
-
-    /// Fails on the blockers that can be known beforehand.
-    pub async fn examine_if_due(&mut self, nodes: &[Rc<Node>], going: &[String]) -> Outcome<()> {
-        let (turn, reboots) = (self.turn, self.turn.options.scope.may_reboot());
-        if let Some(drain) = self.due(nodes, going)? {
-            return drain.examine(going, reboots).await;
-        }
-        let Some(cluster) = self.cluster.clone().filter(|_| reboots) else { return Ok(()) };
-        let pods: Vec<_> = cluster.pods().on(turn.name()).into_iter().cloned().collect();
-        let mut undrained =
-            Availability::new(turn.api, turn.progress(), &turn.options.drain, turn.name(), Some(cluster));
-        let blockers = undrained.foresee(&pods, None, going, reboots).await?;
-        if blockers.is_empty() {
-            return Ok(());
-        }
-        turn.cx.report.drain.borrow_mut().blockers = blockers;
-        Err(Code::Blocked.because(format!("{} is not drained, so it may not be rebooted.", turn.name())))
-    }
-
-    /// Whether an eviction or a restart could still disturb a pod of the node.
-    pub fn has_pods_at_stake(&mut self, nodes: &[Rc<Node>], is_down: bool) -> Outcome<bool> {
-        let options = self.turn.options;
-        Ok(match self.due(nodes, &options.batch)? {
-            Some(drain) => drain.pods().iter().any(|pod| options.drain.moves(pod)),
-            None => !is_down,
-        })
-    }
-
-    async fn is_complete(&mut self, nodes: &[Rc<Node>]) -> Outcome<bool> {
-        let (begun, going) = (self.begun, &self.turn.options.batch);
-        match self.due(nodes, going)? {
-            Some(drain) => Ok(begun && drain.is_complete().await?),
-            None => Ok(true),
-        }
-    }
 }
 
 impl NodeSource {
@@ -187,7 +105,7 @@ impl<'a> Licensing<'a> {
             {
                 turn.progress().warn(format!("{} is cordoned but not drained: {reason}.", turn.name()));
             }
-            turn.cx.report.drain.borrow_mut().at_risk.extend(lost_work);
+            turn.cx.report.drain.borrow_mut().at_risk.lost_work.extend(lost_work);
             return Ok(licence);
         }
     }
@@ -200,7 +118,8 @@ impl<'a> Licensing<'a> {
         };
         let stays = |pod: &Pod| drained != Drained::Yes || !options.drain.pod_selector.matches(&pod.labels);
         let cluster = monitor.snapshot();
-        work_lost_at_reboot(turn.api, turn.progress(), cluster.pods_on(turn.name()).filter(|pod| stays(pod))).await
+        let staying = cluster.pods_on(turn.name()).filter(|pod| stays(pod));
+        Jobs::new(turn.api, turn.progress()).lost_at_reboot(&cluster, staying).await
     }
 
     /// Ends the watches.
@@ -213,17 +132,21 @@ impl<'a> Licensing<'a> {
         if self.drain.is_complete(&nodes).await? {
             return Ok(());
         }
-        let is_first = !std::mem::replace(&mut self.drain.begun, true);
-        let Some(drain) = &mut self.drain.drain else { return Ok(()) };
+        let Some((drain, evicts, is_first)) = self.drain.begin(&nodes)? else { return Ok(()) };
         let gates = &self.gates;
         let may_evict = async || {
             gates.wait().await?;
             claim.check().await
         };
-        if let Err(failure) = drain.run(Some(&|| Box::pin(may_evict()))).await {
+        let guards =
+            Guards { permission: Some(&|| Box::pin(may_evict())), drains_ahead: Some(&|| claim.drains_ahead()) };
+        if let Err(failure) = drain.run(guards).await {
             // A release lifts the cordon too, and is the better explanation.
             claim.check().await?;
             return Err(failure);
+        }
+        if !evicts {
+            return Ok(());
         }
         gates.waive();
         if is_first {

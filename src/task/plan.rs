@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::batch_size::BatchSizer;
 use super::context::admission;
 use super::publish::Published;
-use super::rehearsal::rehearse_turns;
+use super::rehearsal::{busy_nodes, rehearse_turns};
 use super::{Context, agentless, check, left_out, needs};
 use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Api, Look};
-use crate::drain::{Model, Preview, RuleInputs, read_placement, read_webhooks};
+use crate::drain::{Model, Preview, RuleInputs, Site, read_placement, read_webhooks};
 use crate::failure::{Code, Outcome};
 use crate::health::{Monitor, Snapshot, StabilityTimer, Verdict};
 use crate::node::{Leases, find_among};
@@ -31,7 +31,7 @@ pub async fn planned(
 ) -> Outcome<Success> {
     let api = cx.connect().await?;
     agentless::load(cx, None, options).await?;
-    let mut inputs = RuleInputs::start(api, &options.drain);
+    let mut inputs = RuleInputs::start(api, cx.progress(), &options.drain);
     let monitor = Monitor::start(api, &options.health.gates, "").await?;
     monitor.pause_history();
     let (cluster, ledger, mut leases) = (monitor.snapshot(), cx.store(api).read().await?, Leases::default());
@@ -58,7 +58,14 @@ pub async fn planned(
     if let Some(key) = options.topology_key.as_ref().filter(|key| zones.is_empty() && *key != ZONE_LABEL) {
         cx.progress().warn(format!("No node has the label {key}, so topology_key does not keep batches apart."));
     }
-    let turns = plan::order(&rolled, &zones, &ledger, admission);
+    let webhooks = match options.drain_mode {
+        DrainMode::Never => Vec::new(),
+        _ => read_webhooks(api, cx.progress(), &options.drain).await?,
+    };
+    let site = Site::new(&cluster, &webhooks);
+    let restarting = rolled.iter().filter(|node| ledger.next_step(&node.name, admission.caller) == NextStep::Restart);
+    let busy = busy_nodes(options, &mut inputs, &site, restarting.map(|node| node.name.as_str())).await?;
+    let turns = plan::order(&rolled, &zones, &busy, &ledger, admission);
     let mut going = turns.iter().filter(|turn| turn.action.has_turn());
     going.try_for_each(|turn| agentless::require_provable(find_among(&nodes, &turn.node.name)?))?;
     let placement = read_placement(api, cx.progress(), &cluster, moving_pods(options, &cluster, &turns)).await;
@@ -66,13 +73,8 @@ pub async fn planned(
         let mut sizer = BatchSizer::new(options, &cluster, &placement);
         plan::batches(&turns, &ledger, admission, |candidates| sizer.next_batch(candidates))
     };
-    let (progress, drain, reboots) = (cx.progress(), &options.drain, options.scope.may_reboot());
-    let webhooks = match options.drain_mode {
-        DrainMode::Never => Vec::new(),
-        _ => read_webhooks(api, progress, drain).await?,
-    };
-    let model = Model::new(&cluster, drain, placement);
-    let preview = Preview { api, progress, options: drain, cluster: &cluster, webhooks: &webhooks, model, reboots };
+    let model = Model::new(&cluster, &options.drain, placement);
+    let preview = Preview { site, model, reboots: options.scope.may_reboot() };
     let mut entries = rehearse_turns(preview, options, &mut inputs, &nodes, &turns, &batches).await?;
     let goes_first = |server: &str| {
         options.rehearsed.iter().any(|it| it == server)
@@ -83,7 +85,8 @@ pub async fn planned(
     }
     let parked = states.iter().filter(|node| node.parked).map(|node| node.name.clone()).collect();
     let fullest = with_largest_batch(options, &cluster, &ledger, admission, &batches);
-    let plan = Plan { entries, batches, left_out: ledger.left_out(&states, admission.caller), parked };
+    let consent = Plan::consent_for(&entries, &options.drain);
+    let plan = Plan { entries, batches, consent, left_out: ledger.left_out(&states, admission.caller), parked };
     cx.report.paused.replace(Some(ledger.pause.clone()));
 
     warn_of_earlier_rolls(cx, &turns, &ledger, admission);

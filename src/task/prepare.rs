@@ -10,8 +10,9 @@ use super::check::{Cleared, wait_until_clear};
 use super::claim::{HeldClaim, wait_out_licence};
 use super::context::{Turn, admission};
 use super::cordon_gates::CordonGates;
-use super::licence::{Licensing, NodeSource, RollDrain};
+use super::licence::{Licensing, NodeSource};
 use super::load_balancers::LoadBalancerDelay;
+use super::roll_drain::RollDrain;
 use super::{agentless, measure};
 use crate::cluster::model::{Cordon, Node};
 use crate::failure::{Code, Outcome};
@@ -34,12 +35,12 @@ pub async fn take_out<'a>(turn: Turn<'a>, local_member: LocalMember<'a>) -> Outc
     let (nodes, current) = (monitor.nodes(), ledger.current()?);
     let going = current.going(turn.name(), &options.batch, turn.caller());
     admission.may_go(&nodes, &current, &going, FRESH).await?;
-    drain.examine_if_due(&nodes, &going).await?;
+    drain.examine(&nodes, &going).await?;
 
     let (claim, mut claimed) = loop {
         let cleared = wait_until_clear(turn, &mut admission, &mut monitor, &ledger).await?;
         let nodes = monitor.nodes();
-        drain.examine_if_due(&nodes, &Vec::from_iter(cleared.before.keys().cloned())).await?;
+        drain.examine(&nodes, &Vec::from_iter(cleared.before.keys().cloned())).await?;
         progress.waiting(Code::Cluster, "claiming and cordoning");
         match claim(turn, &admission.states(&nodes), &cleared).await? {
             Ok(taken) => break taken,

@@ -1,17 +1,37 @@
 //! What each node's turn would do in a plan: the pods that would move, what would block them, and what it would cost.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::drain_mode::will_drain;
+use super::drain_mode::{goal, why_must_be_empty, will_drain};
 use super::needs::control_plane_pods;
 use crate::cluster::model::Node;
-use crate::drain::{Batch, Forecast, Preview, RuleInputs};
+use crate::drain::{Batch, Forecast, Preview, RuleInputs, Site};
 use crate::failure::Outcome;
 use crate::node::find_among;
 use crate::options::{DrainMode, RollOptions};
 use crate::report::{Drained, PlanEntry};
 use crate::roll::plan::{Action, Turn};
 use crate::roll::{NextStep, Reason};
+
+/// Those of the `restarting` nodes whose turn would wait for work to end.
+pub async fn busy_nodes<'a>(
+    options: &RollOptions,
+    inputs: &mut RuleInputs<'_>,
+    site: &Site<'_>,
+    restarting: impl Iterator<Item = &'a str>,
+) -> Outcome<BTreeSet<&'a str>> {
+    let mut busy = BTreeSet::new();
+    for name in restarting.filter(|_| options.drain_mode != DrainMode::Never) {
+        let must_be_empty = site.cluster.node(name).is_some_and(|node| why_must_be_empty(options, node).is_some());
+        if must_be_empty
+            && inputs.has_work_to_wait_for(&Vec::from_iter(site.cluster.pods_on(name).cloned()), site).await?
+        {
+            busy.insert(name);
+        }
+    }
+    Ok(busy)
+}
 
 pub async fn rehearse_turns(
     mut preview: Preview<'_>,
@@ -21,7 +41,7 @@ pub async fn rehearse_turns(
     turns: &[Turn<'_>],
     batches: &[Vec<String>],
 ) -> Outcome<Vec<PlanEntry>> {
-    let cluster = preview.cluster;
+    let cluster = preview.site.cluster;
     let static_pods = control_plane_pods(cluster.pods.all());
     let entry = |turn: &Turn<'_>| {
         let reasons = options.wanted.reasons_of(find_among(nodes, &turn.node.name)?, static_pods.iter().copied());
@@ -42,10 +62,10 @@ pub async fn rehearse_turns(
             let node = find_among(&cluster.nodes, &entry.name)?;
             let drained = will_drain(options, node, pods.iter(), &cluster.nodes, Batch { going, back: &back });
             entry.drain = drained == Drained::Yes;
-            let rules = if entry.drain { Some(inputs.rules(preview.progress, pods).await?) } else { None };
-            entry.forecast = preview.turn(&entry.name, pods, rules.as_ref()).await?;
+            entry.must_be_empty = why_must_be_empty(options, node);
+            entry.forecast = preview.turn(inputs, &entry.name, pods, goal(options, node, drained)).await?;
             if let (Drained::No(reason), DrainMode::Auto) = (drained, options.drain_mode) {
-                entry.forecast.warnings.insert(format!("{} will not be drained: {reason}.", entry.name));
+                entry.forecast.remarks.insert(format!("{} will not be drained: {reason}.", entry.name));
             }
         }
         back.extend(resumed);
@@ -64,6 +84,7 @@ fn empty_entry(turn: &Turn<'_>, reasons: Vec<Reason>) -> PlanEntry {
         version,
         skew: None,
         drain: false,
+        must_be_empty: None,
         forecast: Forecast::default(),
     }
 }

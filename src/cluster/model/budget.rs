@@ -100,16 +100,12 @@ impl Budget {
         })
     }
 
-    /// The plan's warning if the budget cannot spare the `stranded` pods, which have no node but `node` to return to.
-    pub fn never_opens_warning(&self, stranded: u32, node: &str, rule: &str) -> Option<String> {
-        let spare = self.status.expected_pods.saturating_sub(self.status.desired_healthy);
-        (stranded > spare && self.status.expected_pods > 0).then(|| {
-            format!(
-                "Budget {} will never open for all of {node}'s pods ({}): no other node can take them ({rule}). Let them run elsewhere, relax the budget, or set drain: false.",
-                self.id(),
-                self.numbers()
-            )
-        })
+    /// Whether it could not spare `pods` even with all `size` pods of its workloads ready. An operator opens a budget of
+    /// its own when it sees the cordon, whatever the numbers say now.
+    pub fn can_never_spare(&self, pods: u32, size: u32) -> bool {
+        let is_computed = !self.lags() && self.status.expected_pods > 0;
+        let spare = self.status.expected_pods.max(size).saturating_sub(self.status.desired_healthy);
+        is_computed && self.metadata.owner_references.is_empty() && pods > spare
     }
 
     /// Such as `minAvailable: 1; 1 of 1 pods healthy, 1 needed`.

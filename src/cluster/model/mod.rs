@@ -1,6 +1,7 @@
 //! The few fields of each kind that decisions need. Full objects would cost seven times the memory.
 
 mod budget;
+mod empty_dir;
 mod event;
 mod exclusion;
 mod job;
@@ -29,7 +30,7 @@ pub use self::exclusion::Exclusion;
 pub use self::job::Job;
 pub use self::namespace::Namespace;
 pub use self::node::{CORDON_MARK, Cordon, Node, PARKED_LABEL, Taint};
-pub use self::pod::{Phase, Pod};
+pub use self::pod::{Phase, Pod, SURGE_MARK};
 pub use self::pod_table::{Columns, PodTable, uid_as_number};
 pub use self::pod_wire::{Container, NodeTerm, Terminated};
 pub use self::quantity::Amounts;
@@ -203,6 +204,11 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// Whether its kind comes with Kubernetes. The API group of a custom resource always has a dot.
+    pub fn is_kubernetes_own(&self) -> bool {
+        !self.api_version.contains('.')
+    }
+
     /// Whether it is Kubernetes' own kind of this name.
     pub fn is_built_in(&self, kind: &str) -> bool {
         self.kind == kind && lookalike_group(&self.api_version, kind).is_none()

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::Deserialize;
 
+use super::empty_dir::{EmptyDir, SAFE_TO_EVICT, SAFE_VOLUMES};
 use super::pod_template::template_if_wanted;
 use super::pod_wire::{self as wire, Container};
 use super::{Condition, Owner, Page, Resource, Scheduling, Stamp, Taint, protobuf_payload};
@@ -18,11 +19,10 @@ const TEMPLATE_HASH: &str = "pod-template-hash";
 const CONTROL_PLANE: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
-const DO_NOT_DISRUPT: [(&str, &str); 3] = [
-    ("karpenter.sh/do-not-disrupt", "true"),
-    ("karpenter.sh/do-not-evict", "true"),
-    ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-];
+const DO_NOT_DISRUPT: [(&str, &str); 3] =
+    [("karpenter.sh/do-not-disrupt", "true"), ("karpenter.sh/do-not-evict", "true"), (SAFE_TO_EVICT, "false")];
+/// On a Deployment's pod template, and so on its pods: the UID of the pod that a surge has replaced.
+pub const SURGE_MARK: &str = "noderoll/surge";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -57,7 +57,12 @@ pub struct Pod {
     pub phase: Phase,
     pub ready: bool,
     pub ready_changed: Option<Stamp>,
+    /// How long it took from its start to its latest Ready. A saved pod lacks this, and only the drain's own are asked.
+    pub warm_up: Option<Duration>,
     pub gated: bool,
+    pub priority: i32,
+    pub may_preempt: bool,
+    pub surge_mark: Option<Box<str>>,
     /// The annotation that asks for it not to be evicted.
     pub do_not_disrupt: Option<&'static (&'static str, &'static str)>,
     /// How often its index of a Job has failed before.
@@ -65,7 +70,7 @@ pub struct Pod {
     /// Its containers are not restarted when they succeed.
     pub runs_to_completion: bool,
     pub probes: Option<Probes>,
-    pub empty_dirs: Box<[String]>,
+    pub empty_dirs: Box<[EmptyDir]>,
     pub volume_claims: Box<[String]>,
     /// Init containers first. Empty for a Ready pod that never restarted.
     pub containers: Box<[Container]>,
@@ -112,7 +117,9 @@ impl From<wire::Pod> for Pod {
 
 /// Drops what no decision reads. It is done to every pod, so that a saved one cannot be judged differently.
 fn trim(wire::Pod { metadata, spec, status }: &mut wire::Pod) {
-    let is_read = |key: &str| [MIRROR, INDEX_FAILURES].contains(&key) || DO_NOT_DISRUPT.iter().any(|it| it.0 == key);
+    let is_read = |key: &str| {
+        [MIRROR, INDEX_FAILURES, SAFE_VOLUMES, SURGE_MARK].contains(&key) || DO_NOT_DISRUPT.iter().any(|it| it.0 == key)
+    };
     metadata.annotations.retain(|key, _| is_read(key));
     if !metadata.annotations.contains_key(MIRROR) {
         spec.containers.iter_mut().chain(&mut spec.init_containers).for_each(|container| container.image.clear());
@@ -125,6 +132,11 @@ fn trim(wire::Pod { metadata, spec, status }: &mut wire::Pod) {
     spec.volumes.retain(|wire::Volume { source, .. }| {
         source.empty_dir.is_some() || source.persistent_volume_claim.is_some() || source.ephemeral.is_some()
     });
+    let is_empty_dir = |name: &str| spec.volumes.iter().any(|it| it.name == name && it.source.empty_dir.is_some());
+    for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+        container.volume_mounts.retain(|mount| is_empty_dir(&mount.name));
+    }
+    drop_if_unset(&mut status.start_time);
 
     let succeeded = status.phase == "Succeeded";
     let ready =
@@ -190,7 +202,6 @@ impl Pod {
             Some(claim) => Some(claim.claim_name.clone()),
             None => volume.source.ephemeral.as_ref().map(|_| format!("{}-{}", metadata.name, volume.name)),
         });
-        let empty_dirs = spec.volumes.iter().filter(|volume| volume.source.empty_dir.is_some());
         let mirror = metadata.annotations.contains_key(MIRROR);
         let is_component = |name: &&str| metadata.name == format!("{name}-{}", spec.node_name);
         let is_control_plane = mirror && metadata.namespace == "kube-system" && CONTROL_PLANE.iter().any(is_component);
@@ -209,7 +220,11 @@ impl Pod {
             unmet: unmet.collect(),
             probes: Probes::of(probes),
             volume_claims: claims.collect(),
-            empty_dirs: empty_dirs.map(|volume| volume.name.clone()).collect(),
+            empty_dirs: EmptyDir::all_of(&metadata, &spec),
+            warm_up: ready_changed.zip(status.start_time).filter(|_| ready).map(|(ready, start)| ready.since(start)),
+            priority: spec.priority,
+            may_preempt: spec.preemption_policy != "Never",
+            surge_mark: metadata.annotations.get(SURGE_MARK).map(|uid| uid.as_str().into()),
             runs_to_completion: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
             gated: !spec.scheduling_gates.is_empty(),
             scheduling: scheduling.shared(),

@@ -74,7 +74,9 @@ pub(super) fn template_if_wanted(pod: &mut wire::Pod) -> Bytes {
     }
     let mut own = Own::default();
     own.swap_with(pod);
+    let start_time = pod.status.start_time.take();
     let template = pod.encode_to_vec();
+    pod.status.start_time = start_time;
     own.swap_with(pod);
     template.into()
 }

@@ -54,6 +54,8 @@ messages! {
         #[prost(message, required, tag = "18")] pub affinity: Affinity,
         #[prost(message, repeated, tag = "20")] pub init_containers: Vec<ContainerSpec>,
         #[prost(message, repeated, tag = "22")] pub tolerations: Vec<Toleration>,
+        #[prost(int32, tag = "25")] pub priority: i32,
+        #[prost(string, tag = "31")] pub preemption_policy: String,
         #[prost(btree_map = "string, message", tag = "32")] pub overhead: BTreeMap<String, Quantity>,
         #[prost(message, repeated, tag = "33")] pub topology_spread_constraints: Vec<Spread>,
         #[prost(message, repeated, tag = "38")] pub scheduling_gates: Vec<Present>,
@@ -68,9 +70,13 @@ messages! {
     }
 
     pub struct VolumeSource {
-        #[prost(message, optional, tag = "2")] pub empty_dir: Option<Present>,
+        #[prost(message, optional, tag = "2")] pub empty_dir: Option<EmptyDirSource>,
         #[prost(message, optional, tag = "10")] pub persistent_volume_claim: Option<ClaimSource>,
         #[prost(message, optional, tag = "29")] pub ephemeral: Option<Present>,
+    }
+
+    pub struct EmptyDirSource {
+        #[prost(string, tag = "1")] pub medium: String,
     }
 
     pub struct ClaimSource {
@@ -78,11 +84,18 @@ messages! {
     }
 
     pub struct ContainerSpec {
+        #[prost(string, tag = "1")] pub name: String,
         #[prost(string, tag = "2")] pub image: String,
         #[prost(message, repeated, tag = "6")] pub ports: Vec<Port>,
         #[prost(message, required, tag = "8")] pub resources: Resources,
+        #[prost(message, repeated, tag = "9")] pub volume_mounts: Vec<Mount>,
         #[prost(message, optional, tag = "11")] pub readiness_probe: Option<Probe>,
         #[prost(string, tag = "24")] pub restart_policy: String,
+    }
+
+    pub struct Mount {
+        #[prost(string, tag = "1")] pub name: String,
+        #[prost(string, tag = "3")] pub mount_path: String,
     }
 
     pub struct Port {
@@ -160,6 +173,7 @@ messages! {
         #[prost(message, repeated, tag = "2")] pub conditions: Vec<Condition>,
         #[prost(string, tag = "3")] pub message: String,
         #[prost(string, tag = "4")] pub reason: String,
+        #[prost(message, optional, tag = "7")] pub start_time: Option<Stamp>,
         #[prost(message, repeated, tag = "8")] pub container_statuses: Vec<Container>,
         #[prost(message, repeated, tag = "10")] pub init_container_statuses: Vec<Container>,
     }

@@ -101,6 +101,14 @@ struct TemplateSpec {
 #[serde(default)]
 struct TemplateMeta {
     labels: Labels,
+    annotations: TemplateAnnotations,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct TemplateAnnotations {
+    #[serde(rename = "noderoll/surge")]
+    surge_mark: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -157,6 +165,16 @@ impl Workload {
 
     pub fn pod_labels(&self) -> &Labels {
         &self.spec.template.metadata.labels
+    }
+
+    /// The UID of the pod that its latest surge was to replace.
+    pub fn surge_mark(&self) -> Option<&str> {
+        self.spec.template.metadata.annotations.surge_mark.as_deref()
+    }
+
+    /// Whether a controller of its own, such as an operator, keeps it as it should be.
+    pub fn is_managed(&self) -> bool {
+        self.metadata.owner_references.iter().any(|owner| owner.controller)
     }
 
     /// Whether its template sets `nodeName`, so that its pods bypass the scheduler.

@@ -11,7 +11,7 @@ use crate::health::PodIndex;
 use crate::node::config_maps::{gunzip, gzip};
 
 /// Another release may need other fields of a pod.
-const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), " in columns");
+const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), " with priorities");
 
 /// A base or a head.
 #[derive(Message)]
