@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::str::FromStr;
 
-use jsonpath_rust::JsonPath;
+use jsonpath_rust::parser::model::JpQuery;
+use jsonpath_rust::parser::parse_json_path;
+use jsonpath_rust::query::{QueryRef, js_path_process};
 use serde_json::Value;
 
 use super::gate::CLOSED;
@@ -33,9 +35,12 @@ pub enum Test {
     Field(Field, Vec<Value>),
 }
 
-/// A valid JSONPath.
+/// A JSONPath. It is parsed once, since it may be asked of thousands of objects.
 #[derive(Clone)]
-pub struct Field(String);
+pub struct Field {
+    path: String,
+    query: JpQuery,
+}
 
 impl FromStr for Field {
     type Err = String;
@@ -44,8 +49,8 @@ impl FromStr for Field {
     fn from_str(text: &str) -> Result<Self, String> {
         let bare = text.trim().trim_start_matches(['{', '$']).trim_end_matches('}');
         let path = format!("${}{bare}", if bare.starts_with(['.', '[']) { "" } else { "." });
-        match Value::Null.query(&path) {
-            Ok(_) => Ok(Self(path)),
+        match parse_json_path(&path) {
+            Ok(query) => Ok(Self { path, query }),
             Err(_) => {
                 Err(format!("\"{text}\" is not a JSONPath; a key with dots or dashes is written .labels['a.io/b']"))
             }
@@ -54,8 +59,8 @@ impl FromStr for Field {
 }
 
 impl Field {
-    fn values<'a>(&self, object: &'a Value) -> Vec<&'a Value> {
-        object.query(&self.0).unwrap_or_default()
+    pub(super) fn values<'a>(&self, object: &'a Value) -> Vec<&'a Value> {
+        js_path_process(&self.query, object).unwrap_or_default().into_iter().map(QueryRef::val).collect()
     }
 
     fn is_one_of(&self, object: &Value, wanted: &[Value]) -> bool {
@@ -63,8 +68,8 @@ impl Field {
         !found.is_empty() && found.iter().all(|value| wanted.iter().any(|wanted| same(value, wanted)))
     }
 
-    fn name(&self) -> &str {
-        &self.0[1..]
+    pub(super) fn name(&self) -> &str {
+        &self.path[1..]
     }
 }
 
@@ -146,7 +151,7 @@ impl ObjectGate {
 }
 
 impl Test {
-    fn why_closed(&self, meta: &Meta, object: &Value) -> Option<String> {
+    pub(super) fn why_closed(&self, meta: &Meta, object: &Value) -> Option<String> {
         match self {
             Self::Field(field, wanted) if field.is_one_of(object, wanted) => None,
             Self::Field(field, wanted) => {
