@@ -54,6 +54,16 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get]
+  # Storage and databases, where they are installed.
+  - apiGroups: [longhorn.io]
+    resources: [volumes, engines]
+    verbs: [list, watch]
+  - apiGroups: [ceph.rook.io]
+    resources: [cephclusters]
+    verbs: [list, watch]
+  - apiGroups: [postgresql.cnpg.io]
+    resources: [clusters]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

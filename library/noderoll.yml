@@ -429,9 +429,10 @@ DOCUMENTATION:
         - V(api) is for expired certificates. Nothing is asked of the cluster or of etcd before the restart, so there is no claim and no drain.
           The proof still follows.
         - V(version) allows a downgrade, a skipped minor version, and an agent ahead of a server. O(expect_version) is still proved.
+        - V(storage) skips the waits for Longhorn, Rook's Ceph and CloudNativePG, which V(health) does not.
       type: list
       elements: str
-      choices: [health, quorum, api, version]
+      choices: [health, quorum, api, version, storage]
 
     progress_label:
       description: Set by the role. Words that open each progress text, such as V(node 2 of 5).

@@ -20,6 +20,7 @@ mod recorder;
 mod replacements;
 mod snapshot;
 mod stale;
+mod storage;
 mod surplus;
 
 use std::time::Duration;
@@ -40,6 +41,7 @@ pub use self::record::Record;
 pub use self::recorder::Recorder;
 pub use self::snapshot::{OwnerKey, Snapshot};
 pub use self::stale::{LONGEST_HOLD, NewKubelet};
+pub use self::storage::{StorageBaseline, StorageGates};
 use crate::cluster::{Labels, Selector};
 
 #[derive(Clone, Default)]
@@ -50,6 +52,7 @@ pub struct HealthOptions {
     pub affected_only: bool,
     pub tolerate_existing: bool,
     pub gates: Vec<Gate>,
+    pub skip_storage: bool,
 }
 
 impl HealthOptions {

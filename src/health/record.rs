@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Filter, OwnerKey, Snapshot};
+use super::{Filter, OwnerKey, Snapshot, StorageBaseline};
 use crate::cluster::Labels;
 use crate::cluster::model::{Phase, Pod, WorkloadKind};
 use crate::progress::{Cause, Finding};
@@ -28,6 +28,9 @@ pub struct Record {
     /// The UIDs of those on the node itself. A new kubelet rewrites their status, which raises their resource version.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub failed_here: BTreeSet<String>,
+    /// The volumes and databases in the whole cluster that were healthy.
+    #[serde(skip_serializing_if = "StorageBaseline::is_empty")]
+    pub storage: StorageBaseline,
 }
 
 #[derive(Clone, Debug, Deserialize, Hash, PartialEq, Eq, Serialize)]
@@ -108,6 +111,7 @@ impl Record {
         let (mut whole, mut owners) = (Self::default(), Vec::new());
         for (part, inherited) in parts {
             whole.failed_here.extend(part.failed_here.iter().cloned());
+            whole.storage.merge(&part.storage);
             if inherited {
                 owners.extend(part.owners_to_inherit());
                 continue;
@@ -124,7 +128,8 @@ impl Record {
     }
 
     pub fn entries(&self) -> usize {
-        self.node_pods.len() + self.owners.len() + self.unhealthy_counts.len() + self.failed_here.len()
+        let of_cluster = self.unhealthy_counts.len() + self.storage.entries();
+        self.node_pods.len() + self.owners.len() + self.failed_here.len() + of_cluster
     }
 
     pub fn was_down(&self, node: &str) -> bool {
@@ -152,6 +157,7 @@ impl Record {
     pub fn inherit(&mut self, finished: &Self) {
         self.add_owners(finished.owners_to_inherit());
         self.failed_here.extend(finished.failed_here.iter().cloned());
+        self.storage.merge(&finished.storage);
     }
 
     /// The static pods and DaemonSets that should have a pod on the node, and have none.

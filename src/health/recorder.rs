@@ -59,9 +59,9 @@ impl<'a> Recorder<'a> {
         Record {
             node_pods: staying.into_iter().map(|(owner, pod)| self.node_pod(owner, pod)).collect(),
             owners: owners.into_values().collect(),
-            unhealthy_counts: Rc::default(),
             failed_up_to: self.failed_up_to,
             failed_here: pods().filter(|pod| pod.is_failed_and_bare()).map(|pod| pod.uid.to_string()).collect(),
+            ..Record::default()
         }
     }
 

@@ -1,6 +1,6 @@
 //! The health options.
 
-use super::{gates, object_names, selector};
+use super::{gates, object_names, selector, skips};
 use crate::ansible::Args;
 use crate::failure::Outcome;
 use crate::health::{Filter, HealthOptions};
@@ -20,5 +20,6 @@ pub fn read(args: &Args) -> Outcome<HealthOptions> {
         affected_only: args.text("health_scope").as_deref() == Some("affected"),
         tolerate_existing: args.flag("tolerate_existing"),
         gates: gates::read(args)?,
+        skip_storage: skips(args, "storage"),
     })
 }

@@ -114,7 +114,7 @@ pub const OPTIONS: &[Spec] = &[
     option("static_pods", Mapping).at_most(MOST_NAMES),
     option("tasks", Mapping),
     option("machines", Mapping).at_most(MOST_NAMES),
-    option("skip_checks", List).choices(&["health", "quorum", "api", "version"]),
+    option("skip_checks", List).choices(&["health", "quorum", "api", "version", "storage"]),
 ];
 
 pub const DELETE_OPTIONS: &[Spec] = &[

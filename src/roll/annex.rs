@@ -1,7 +1,5 @@
 //! The bulk of large claims is stored beside the ledger, in annexes. An annex never changes: a claim gets another.
 
-use std::rc::Rc;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Claim, Ledger};
@@ -62,19 +60,22 @@ impl Ledger {
 
     /// Moves every record and log of interruptions out. `store` takes an annex, and gives its key.
     pub fn move_to_annexes(&mut self, mut store: impl FnMut(Annex) -> String) {
-        // The nodes of a batch have the same counts, which cover the whole cluster, so they share that annex.
-        let mut shared: Vec<(Rc<_>, String)> = Vec::new();
+        // The nodes of a batch have the same counts and storage, which cover the whole cluster, so they share an annex.
+        let mut shared: Vec<(Record, String)> = Vec::new();
         for claim in self.claims.values_mut() {
             let mut record = std::mem::take(&mut claim.record);
-            let counts = std::mem::take(&mut record.unhealthy_counts);
+            let of_cluster = Record {
+                unhealthy_counts: std::mem::take(&mut record.unhealthy_counts),
+                storage: std::mem::take(&mut record.storage),
+                ..Record::default()
+            };
             let mut keys =
                 Vec::from_iter((record != Record::default()).then(|| store(Annex { record, ..Annex::default() })));
-            if !counts.is_empty() {
-                if shared.iter().all(|(known, _)| *known != counts) {
-                    let record = Record { unhealthy_counts: counts.clone(), ..Record::default() };
-                    shared.push((counts.clone(), store(Annex { record, ..Annex::default() })));
+            if of_cluster != Record::default() {
+                if shared.iter().all(|(known, _)| *known != of_cluster) {
+                    shared.push((of_cluster.clone(), store(Annex { record: of_cluster.clone(), ..Annex::default() })));
                 }
-                keys.extend(shared.iter().filter(|(known, _)| *known == counts).map(|(_, key)| key.clone()));
+                keys.extend(shared.iter().filter(|(known, _)| *known == of_cluster).map(|(_, key)| key.clone()));
             }
             claim.record_in.extend(keys.into_iter().map(|key| RecordPart { key, inherited: false }));
             if !claim.interruptions.is_empty() {
@@ -103,6 +104,7 @@ mod tests {
             "residents": [{"kind": "DaemonSet", "namespace": "net", "name": node.to_string(), "wanted": 3}],
             "troubles": {"Deployment shop/1": random.u32(1..3)},
             "failed_up_to": node,
+            "storage": {random.u8(0..3).to_string(): random.u8(1..4)},
             "failed_here": [node.to_string()],
         });
         let lost = json!([{"kind": "Deployment", "namespace": "shop", "name": "1", "millis": node}]);

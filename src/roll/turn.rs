@@ -166,6 +166,7 @@ impl Ledger {
             let claim = self.claims.entry(state.name.clone()).or_insert_with(|| opened(state, before, admission));
             // An adopted claim keeps its record, but the run that made that may have only cordoned.
             claim.record.add_owners(before.record.owners.clone());
+            claim.record.storage.merge(&before.record.storage);
             if state.name == node {
                 claim.begin_drain(caller);
             } else if is_new || matches!(claim.standing(caller), Standing::Live | Standing::Abandoned) {

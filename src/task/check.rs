@@ -11,7 +11,7 @@ use crate::cluster::Look;
 use crate::cluster::model::Node;
 use crate::drain::Batch;
 use crate::failure::{Code, Outcome};
-use crate::health::{Exemptions, Monitor, Recorder, Snapshot, StabilityTimer, Tolerance};
+use crate::health::{Exemptions, Monitor, Recorder, Snapshot, StabilityTimer, StorageGates, Tolerance};
 use crate::node::LedgerWatch;
 use crate::options::RollOptions;
 use crate::report::Drained;
@@ -32,6 +32,7 @@ pub async fn wait_until_clear(
     monitor: &mut Monitor,
     watch: &LedgerWatch,
 ) -> Outcome<Cleared> {
+    let storage = StorageGates::start(turn.api, &turn.options.health).await?;
     let look = async || {
         // Another call may have had the node, and finished it, between two looks.
         for earlier in watch.take_history()? {
@@ -54,7 +55,7 @@ pub async fn wait_until_clear(
         }
         if by_batch {
             turn.cx.report.health.take();
-        } else if !check_health(turn, monitor, &cluster, &ledger, &mut before) {
+        } else if !check_health(turn, monitor, &storage, &cluster, &ledger, &mut before) {
             let unhealthy = Code::Unhealthy.because(format!("{} may not go: the cluster is not healthy.", turn.name()));
             return if turn.options.health.wait { Ok(Look::WAIT) } else { Err(unhealthy) };
         }
@@ -125,6 +126,7 @@ fn warn_of_zones(turn: Turn<'_>, nodes: &[Rc<Node>], is_out: impl Fn(&String) ->
 fn check_health(
     turn: Turn<'_>,
     monitor: &mut Monitor,
+    storage: &StorageGates,
     cluster: &Snapshot,
     ledger: &Ledger,
     before: &mut BTreeMap<String, Before>,
@@ -140,6 +142,9 @@ fn check_health(
     if !has_lost_claim && claim.is_none_or(|claim| !claim.was_prepared) {
         verdict.unhealthy.extend(monitor.closed_gates());
     }
+    verdict.unhealthy.extend(storage.before_turn(cluster, &Vec::from_iter(before.keys().cloned())));
+    let baseline = storage.baseline();
+    before.values_mut().for_each(|node| node.record.storage.clone_from(&baseline));
     let counts = Rc::new(std::mem::take(&mut verdict.unhealthy_counts));
     before.values_mut().for_each(|node| node.record.unhealthy_counts.clone_from(&counts));
     let (progress, report) = (turn.progress(), &turn.cx.report.health);

@@ -13,9 +13,10 @@ use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Api, Look};
 use crate::drain::{Model, Preview, RuleInputs, Site, read_placement, read_webhooks};
 use crate::failure::{Code, Outcome};
-use crate::health::{Monitor, Snapshot, StabilityTimer, Verdict};
+use crate::health::{Monitor, Snapshot, StabilityTimer, StorageGates, Verdict};
 use crate::node::{Leases, find_among};
 use crate::options::{DrainMode, RollOptions, ZONE_LABEL};
+use crate::progress::Finding;
 use crate::report::{Plan, PlanEntry, Success, forecast};
 use crate::roll::plan::{self, Action, Turn};
 use crate::roll::{Admission, Ledger, Machine, NextStep, NodeState, Out, Reason, Refusal, Standing, WhyOut};
@@ -34,6 +35,7 @@ pub async fn planned(
     let mut inputs = RuleInputs::start(api, cx.progress(), &options.drain);
     let monitor = Monitor::start(api, &options.health.gates, "").await?;
     monitor.pause_history();
+    let storage = StorageGates::start(api, &options.health).await?;
     let (cluster, ledger, mut leases) = (monitor.snapshot(), cx.store(api).read().await?, Leases::default());
     leases.refresh(api, cx.progress(), Duration::ZERO).await?;
     check_machines(&cluster, machines)?;
@@ -98,6 +100,7 @@ pub async fn planned(
     let (blocked, skew) = (plan.blocked(), plan.entries.iter().find_map(|entry| entry.skew.clone()));
     let starts_a_node = !plan.batches.is_empty() && ledger.pause.is_none();
     let judges_gates = starts_a_node && plan.left_out.iter().all(|out| plan.parked.contains(&out.node));
+    let first_batch = plan.batches.first().cloned().unwrap_or_default();
     cx.report.plan.replace(Some(plan));
 
     // A live run is paying what its own claims are owed.
@@ -114,12 +117,13 @@ pub async fn planned(
     if let Some(fullest) = fullest {
         cx.store(api).check_room(fullest).await?;
     }
-    if judges_gates && !options.health.gates.is_empty() {
+    if judges_gates && !(options.health.gates.is_empty() && storage.is_empty()) {
         // The role's roll has begun, and `status` must tell what holds it up. Any other plan is only a look.
         if let Some(first) = turns.iter().find(|turn| turn.action.has_turn() && !machines.is_empty()) {
             cx.published.get_or_init(|| Published::of(&first.node.name, options));
         }
-        wait_for_gates(cx, api, &monitor, options.health.wait).await?;
+        let closed = || [monitor.closed_gates(), storage.before_turn(&cluster, &first_batch)].concat();
+        wait_for_gates(cx, api, closed, options.health.wait).await?;
     }
     Ok(Success::Planned)
 }
@@ -228,9 +232,9 @@ fn warn_of_obstacles(cx: &Context, plan: &Plan, ledger: &Ledger, admission: Admi
 }
 
 /// The first node would wait for them too, but only after the user's tasks before its drain.
-async fn wait_for_gates(cx: &Context, api: &Api, monitor: &Monitor, wait: bool) -> Outcome<()> {
+async fn wait_for_gates(cx: &Context, api: &Api, closed: impl Fn() -> Vec<Finding>, wait: bool) -> Outcome<()> {
     api.wait_for(async || {
-        let verdict = Verdict { unhealthy: monitor.closed_gates(), ..Verdict::default() };
+        let verdict = Verdict { unhealthy: closed(), ..Verdict::default() };
         match StabilityTimer::default().observe(cx.progress(), &cx.report.health, "planning", verdict, Duration::ZERO) {
             Look::Again(_) if !wait => Err(Code::Unhealthy.because("The roll could not start: a gate is closed.")),
             look => Ok(look),

@@ -11,7 +11,9 @@ use super::measure;
 use crate::cluster::model::{Node, Stamp};
 use crate::cluster::{Look, Path, Watch};
 use crate::failure::{Code, Outcome};
-use crate::health::{Exemptions, Filter, Monitor, OwnerScales, Record, Snapshot, StabilityTimer, Tolerance, Verdict};
+use crate::health::{
+    Exemptions, Filter, Monitor, OwnerScales, Record, Snapshot, StabilityTimer, StorageGates, Tolerance, Verdict,
+};
 use crate::node::quorum::Servers;
 use crate::node::{LeaseWatch, LedgerWatch, SavedPods};
 use crate::report::waits;
@@ -186,13 +188,15 @@ impl<'a> Settle<'a> {
     pub async fn cluster(&mut self) -> Outcome<Vec<String>> {
         let (turn, name, options) = (self.turn, self.turn.name(), self.turn.options);
         let health = &options.health;
-        if options.skip_health && health.gates.is_empty() {
+        let mut storage = StorageGates::start(turn.api, health).await?;
+        if options.skip_health && health.gates.is_empty() && storage.is_empty() {
             return Ok(Vec::new());
         }
         let (mut stability, mut scales, began) = (StabilityTimer::default(), OwnerScales::default(), Instant::now());
         let look = async || {
             let Some((cluster, ledger, record)) = self.look().await? else {
                 stability = StabilityTimer::default();
+                storage.note_node_out();
                 return Ok(Look::WAIT);
             };
             let expected = scales.due(&record.owners);
@@ -225,6 +229,9 @@ impl<'a> Settle<'a> {
             // A gate such as "every volume is healthy" cannot open while another node is out.
             if excused.is_empty() {
                 verdict.unhealthy.extend(self.monitor.closed_gates());
+                verdict.unhealthy.extend(storage.after_turn(&cluster, &record.storage));
+            } else {
+                storage.note_node_out();
             }
             let outdated = verdict.excused_a_cordon && began.elapsed() < SCHEDULER_RETRY;
             let look = self.observe(&mut stability, verdict, health.stable_for);

@@ -67,11 +67,11 @@ argument_specs:
         choices: [reboot, before_restart_tasks, verify_tasks, after_restart_tasks, version]
       rke2_rolling_restart_skip_checks:
         description: >-
-          Any of V(health), V(quorum), V(version) and V(api). V(api) is for expired certificates; it restarts every node, one at a time and
-          undrained, and proves them afterwards.
+          Any of V(health), V(storage), V(quorum), V(version) and V(api). V(api) is for expired certificates; it restarts every node, one at
+          a time and undrained, and proves them afterwards.
         type: list
         elements: str
-        choices: [health, quorum, version, api]
+        choices: [health, storage, quorum, version, api]
       rke2_rolling_restart_diagnostics_dir:
         description: The folder on the controller that gets the diagnostics file of a failed step.
         type: str

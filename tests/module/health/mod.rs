@@ -4,6 +4,7 @@ mod alerts;
 mod gates;
 mod names;
 mod stand_in;
+mod storage;
 mod verdicts;
 mod waiting;
 pub mod watches;
