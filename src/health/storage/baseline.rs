@@ -17,9 +17,8 @@ pub(super) struct Key(String);
 
 impl Key {
     pub fn of(uid: &str, aspect: &str) -> Self {
-        let mut digest = openssl::sha::Sha256::new();
-        digest.update(format!("{uid} {aspect}").as_bytes());
-        Self(openssl::base64::encode_block(&digest.finish()[..9]))
+        let digest = openssl::sha::sha256(format!("{uid} {aspect}").as_bytes());
+        Self(openssl::base64::encode_block(&digest[..9]))
     }
 }
 

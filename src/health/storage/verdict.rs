@@ -109,16 +109,16 @@ impl Objects {
     }
 
     fn late(&self, before: &StorageBaseline, since: &SinceReturn<'_>) -> Vec<Finding> {
-        let (mut findings, mut waiting_kinds, mut ready_pods) = (Vec::new(), HashSet::new(), HashMap::new());
+        let (mut findings, mut waiting_kinds, mut ready_pods) = (Vec::new(), HashMap::new(), HashMap::new());
         for object in &self.readings {
             // A volume that follows its pod to another node is detached for a moment.
             let was_in_use = object.aspects.iter().any(|aspect| before.level(&aspect.key) > 0);
             match &object.kind.lag {
                 Lag::AtMost(lag) if since.elapsed < *lag && (was_in_use || !object.is_idle) => {
-                    if waiting_kinds.insert(object.kind.name) {
+                    waiting_kinds.entry(object.kind.name).or_insert_with(|| {
                         let detail = format!("their status can be {} s late", lag.as_secs());
-                        findings.push(Finding { name: "*".into(), ..finding(object, LATE, &detail) });
-                    }
+                        Finding { name: "*".into(), ..finding(object, LATE, &detail) }
+                    });
                 }
                 Lag::Stamp(_) if !object.is_idle => {
                     if let Some(at) = since.stamps.get(object.uid()).filter(|at| object.checked_at <= Some(**at)) {
@@ -136,6 +136,7 @@ impl Objects {
                 _ => {}
             }
         }
+        findings.extend(waiting_kinds.into_values());
         findings
     }
 
