@@ -28,7 +28,18 @@ rules:
     resources: [events]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [deployments, statefulsets]
+    resources: [statefulsets]
+    verbs: [list, watch]
+  # A surge restarts the rollout of a Deployment with one replica, unless a claim of its pod is ReadWriteOnce.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  # Before a reboot, the role waits until the node's volumes are detached.
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, replicasets]
@@ -42,7 +53,7 @@ rules:
   # Where pods can go: the nodes that a volume allows, and the namespaces that pod affinity selects.
   - apiGroups: [""]
     resources: [persistentvolumes, namespaces]
-    verbs: [list]
+    verbs: [get, list]
   # The pods behind admission webhooks.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -151,14 +162,10 @@ subjects:
   - {kind: ServiceAccount, name: noderoll, namespace: kube-system}
 
 # disable_eviction:        delete pods
-# surge:                   get and patch deployments; get persistentvolumeclaims
-#                          (also for the only pod of a webhook that must admit its own replacement)
-# wait_for_volume_detach:  get persistentvolumeclaims and persistentvolumes; list and watch volumeattachments
 # gates:                   list and watch their kinds
 # a gate with `service`:   get services/proxy, in a Role of that namespace, with resourceNames: ["NAME:PORT"]
 #                          (as the gate writes it, in lower case and without its path)
 # agentless_servers:       get the nonResourceURL /metrics
 # a shorter hold for probes, from Kubernetes 1.35: get nodes/proxy (which also allows running commands in any pod)
-# health_namespaces:       get namespaces, to warn of a misspelt one
 # Pods of other controllers (operators): get the owner and its scale, to notice that it was scaled down
 # DaemonSets of other API groups (OpenKruise): list and watch them, to notice that one was deleted during a restart

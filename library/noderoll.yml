@@ -219,13 +219,17 @@ DOCUMENTATION:
           default: false
 
     force:
-      description: Also remove pods that no controller will replace.
-      type: bool
+      description:
+        - Consent to removing pods that no controller will replace, and in a roll to the loss of work that nobody will retry.
+        - V(true), V(false), or a list of label selectors. These may also test C(metadata.namespace) and C(metadata.name).
+      type: raw
       default: false
     delete_emptydir_data:
-      description: Also remove pods with an emptyDir volume, whose data is lost.
-      type: bool
-      default: false
+      description:
+        - Consent to removing pods with an emptyDir volume, whose data is lost. It takes the values of O(force), and V(auto).
+        - V(auto) covers only scratch, such as an emptyDir in memory or under C(/tmp). A list covers scratch too.
+        - The default is V(auto) in a roll, and V(false) in V(drained).
+      type: raw
     disable_eviction:
       description: Delete pods instead of evicting them. This ignores disruption budgets.
       type: bool
@@ -264,17 +268,17 @@ DOCUMENTATION:
       default: true
     keep_available:
       description:
-        - Keep one ready pod of each workload with several replicas until another is ready elsewhere, and move webhooks apart from their clients.
-        - V(auto) goes on with a warning where no replacement can become ready. Its waits, at most half of O(timeout) or 5 minutes, are added to that.
-        - V(true) refuses every interruption that it can foresee, before the cordon, and never takes a last ready pod. V(false) evicts all at once.
+        - Keep as many ready pods of each workload as its own rollout would, and move webhooks apart from their clients.
+        - V(auto) accepts only the interruptions that cannot be avoided. Its waits, up to half of O(timeout) or 5 minutes, are added to that.
+        - V(true) refuses those too, before the cordon. V(false) evicts all at once.
         - The default is V(auto) in a roll, and V(false) in V(drained).
       type: raw
     surge:
       description:
         - Move the only replica of a Deployment by restarting its rollout, so that the new pod is Ready elsewhere before the old one goes.
-        - Where that is unsafe, the module warns and evicts.
-      type: bool
-      default: false
+        - V(auto) does so only where the node must be empty, and V(true) also where the pod could stay. Neither does where it is unsafe.
+        - The default is V(auto) in a roll, and V(false) in V(drained).
+      type: raw
     evict_last:
       description: Label selectors, each a later wave. Pods that match none leave first, and each wave starts when the one before is gone.
       type: list
@@ -345,7 +349,12 @@ DOCUMENTATION:
       type: int
 
     drain:
-      description: V(auto) drains, unless no other node can take pods or the target is not Ready. V(false) only cordons.
+      description:
+        - V(auto) moves the pods that can move without harm, and lets the others stay where the restart leaves containers running.
+        - It empties the node for O(expect_reboot), for a new minor version in O(expect_version), and for O(tasks) before the restart.
+          V(movable) is V(auto) for such tasks that leave containers running.
+        - Both move no pod if no other node can take one, or if the target is not Ready.
+        - V(true) always empties the node. V(false) only cordons.
       type: raw
       default: auto
     max_unavailable:
@@ -569,14 +578,36 @@ RETURN:
     returned: on failure, with O(diagnostics_file)
     type: str
   evicted:
-    description: C(namespace/name) of each pod that was taken off the node, or in check mode would be. It includes those whose work is lost.
+    description: C(namespace/name) of each pod that was taken off the node, or in check mode would be. It includes those of RV(lost_work) and RV(started_again).
     returned: always
     type: list
     elements: str
+  stayed:
+    description:
+      - C(namespace), C(name), C(workload), C(reason) and C(detail) of each pod that stays on the node, since an eviction would hurt it.
+      - C(reason) is one of V(EmptyDirData), V(Unmanaged), V(Work), V(Job), V(OnlyReplica), V(NoPlace), V(Preempts), V(Budget), V(Webhook),
+        V(Floor) and V(NotDrained).
+    returned: always
+    type: list
+    elements: dict
+  deleted_data:
+    description: C(namespace), C(name), C(workload) and C(volumes) of each pod whose emptyDirs were deleted by consent, but for scratch.
+    returned: always
+    type: list
+    elements: dict
+  started_again:
+    description: C(namespace), C(name), C(workload) and C(detail) of each pod that a roll evicted from a Job with tries left.
+    returned: always
+    type: list
+    elements: dict
+  deferrable:
+    description: True where work outlasted O(timeout), no pod was disturbed, and the node is back in service. A roll can go on without it.
+    returned: with code 12, in that case
+    type: bool
   lost_work:
     description: >-
-      C(namespace), C(name), C(reason) (V(JobFails) or V(DoNotDisrupt)), C(detail) and C(hint) of each pod whose work is
-      lost to its eviction or the reboot.
+      C(namespace), C(name), C(workload), C(reason) (V(JobFails), V(NotRetried), V(DoNotDisrupt) or V(Unmanaged)), C(detail) and C(hint)
+      of each pod whose work is lost to its eviction or the reboot.
     returned: always
     type: list
     elements: dict
@@ -584,7 +615,7 @@ RETURN:
     description:
       - Each workload that had no ready pod during the node's turn so far, with C(namespace), C(kind), C(name), C(seconds), C(reason), C(detail)
         and C(ongoing).
-      - C(reason) is one of V(SingleReplica), V(NoReplacement), V(KeepAvailableOff), V(Rebooted) and V(NotReady).
+      - C(reason) is one of V(SingleReplica), V(NoReplacement), V(KeepAvailableOff), V(Rebooted), V(Preempted) and V(NotReady).
     returned: once a roll's call has taken up its node, and for V(drained) with O(keep_available); not in check mode
     type: list
     elements: dict
@@ -596,9 +627,11 @@ RETURN:
   blockers:
     description:
       - C(namespace), C(name), C(reason), C(detail) and C(hint) of each pod that holds up the drain, with its C(node).
+      - C(workload) names its owner where that is known. C(consent) is null, or the C(option) and C(selector) that would accept the loss.
       - C(reason) is one of V(PodDisruptionBudget), V(MultipleBudgets), V(UnmanagedPod), V(EmptyDirData), V(DaemonSetPod), V(AdmissionDenied),
         V(EvictionFailed), V(NamespaceTerminating), V(Finalizer), V(KubeletDown), V(Terminating), V(StillRunning), V(EarlierWave),
-        V(SurgePending), V(LastReadyPod), V(Interruption), V(WebhookOrder), V(WebhookDeadlock), V(KeepsReturning) and V(VolumeAttached).
+        V(SurgePending), V(LastReadyPod), V(Interruption), V(WebhookOrder), V(WebhookDeadlock), V(KeepsReturning), V(VolumeAttached), V(Floor),
+        V(BudgetNeverOpens), V(Preempts), V(BrokenReplacement), V(SurgeFailed) and V(WorkRunning).
     returned: always
     type: list
     elements: dict
@@ -714,12 +747,20 @@ RETURN:
       - Each has C(name), C(server), C(action) (V(roll), V(resume), V(skip), V(unneeded) or V(parked)), C(reasons), C(version),
         C(version_problem), C(restart_needed), C(drain), C(blockers), C(warnings) and C(pods), which would leave as of now; earlier nodes'
         pods may join them.
-      - Its C(unplaced) has C(namespace), C(name), C(reason) (a resource or a rule, such as V(cpu) or V(affinity)) and C(detail) of each pod with
+      - Its C(must_be_empty) is null where containers keep running, and otherwise says why no pod can stay.
+      - Its C(unplaced) has C(namespace), C(name), C(workload), C(reason) (a resource or a rule, such as V(cpu) or V(affinity)) and C(detail) of each pod with
         nowhere to go.
-      - Its C(interruptions) and C(lost_work) are those that are expected. An interruption has its remedy as C(hint), and no C(seconds).
+      - Its C(interruptions), C(lost_work), C(deleted_data), C(started_again) and C(stayed) are those that are expected. An interruption has
+        its remedy as C(hint), and no C(seconds).
+      - Its C(surged) has the pods that would be surged, and C(waits_for) the work that would be waited for, with the C(consent) to lose it.
+      - Its C(remarks) are those of its C(warnings) that no list says too.
     returned: for V(planned)
     type: list
     elements: dict
+  consent:
+    description: The values of O(delete_emptydir_data) and O(force) that accept every loss that stops the plan. Empty if there is none.
+    returned: for V(planned)
+    type: dict
   batches:
     description: Lists of the nodes that go together, in order, without those that are skipped or passed over.
     returned: for V(planned)
