@@ -290,18 +290,11 @@ impl<'a> Drain<'a> {
                 }
             }
             let way = match action {
-                _ if let Some(earlier) = earlier.as_ref().filter(|it| it.is_under_way() && !pod.is_terminating()) => {
-                    earlier.way
-                }
-                PodAction::Evict if let Some(Leaving { way: way @ Way::Surging(_), .. }) = earlier => way,
+                _ if let Some(it) = earlier.as_ref().filter(|it| it.is_under_way() && !rules.is_overdue(pod)) => it.way,
                 PodAction::Evict => Way::Evict,
                 PodAction::Surge => Way::Surge,
                 PodAction::Finish => Way::Finish,
                 PodAction::Wait => Way::Wait,
-                // Whatever it has turned into while it stops, it has not left yet.
-                _ if let Some(earlier) = earlier.as_ref().filter(|it| it.is_under_way() && !rules.is_overdue(pod)) => {
-                    earlier.way
-                }
                 PodAction::Stay(note) => {
                     stayed.push(note);
                     continue;

@@ -9,7 +9,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::evict::Refusal;
-use super::{DrainOptions, SurgeMode};
 use crate::cluster::model::{Pod, RollingUpdate, SURGE_MARK, Strategy, Workload, WorkloadKind};
 use crate::cluster::{Api, ApiError, Path, Request};
 use crate::failure::{Failure, Outcome};
@@ -26,7 +25,7 @@ pub struct Rollout {
 pub type Checked = Option<Result<Rollout, String>>;
 
 /// Also asks the server whether it would allow the rollout. `neighbours` are the pods on the same node.
-pub async fn check(api: &Api, options: &DrainOptions, pod: &Pod, neighbours: &[Rc<Pod>]) -> Outcome<Checked> {
+pub async fn check(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>], is_for_webhook: bool) -> Outcome<Checked> {
     let checked = async {
         let checked = read(api, pod, neighbours).await?;
         if let Some(Ok(_)) = checked {
@@ -34,15 +33,15 @@ pub async fn check(api: &Api, options: &DrainOptions, pod: &Pod, neighbours: &[R
         }
         Ok(checked)
     };
-    checked.await.or_else(|error| refused(options, pod, error).map(|why| Some(Err(why))))
+    checked.await.or_else(|error| refused(pod, error, is_for_webhook).map(|why| Some(Err(why))))
 }
 
 /// A policy that forbids the rollout makes a surge unsafe. A missing permission must not quietly become an outage.
-fn refused(options: &DrainOptions, pod: &Pod, error: ApiError) -> Outcome<String> {
+fn refused(pod: &Pod, error: ApiError, is_for_webhook: bool) -> Outcome<String> {
     let lacks_permission = error.code() == Some(403) && error.to_string().contains(" resource \"");
     match Refusal::from(error.clone()) {
-        // The surge is for a webhook, whose deadlock is named instead.
-        _ if lacks_permission && options.surge == SurgeMode::Never => Ok(error.to_string()),
+        // Such a pod is not evicted either, and its deadlock is the better explanation.
+        _ if lacks_permission && is_for_webhook => Ok(error.to_string()),
         Refusal::Denied(words) if !lacks_permission => Ok(format!("its Deployment may not be changed ({words})")),
         _ => {
             let mut failure = Failure::from(error);
@@ -124,9 +123,7 @@ impl Rollout {
 }
 
 /// Starts the rollout, unless it is no longer safe. Returns the Deployment's generation from which on it has the mark.
-pub async fn start(
-    api: &Api,
-    options: &DrainOptions,
+pub async fn start(api: &Api,
     pod: &Pod,
     neighbours: &[Rc<Pod>],
 ) -> Outcome<Result<i64, String>> {
@@ -142,7 +139,7 @@ pub async fn start(
         };
         Ok(Ok(deployment["metadata"]["generation"].as_i64().unwrap_or(0)))
     };
-    started.await.or_else(|error| refused(options, pod, error).map(Err))
+    started.await.or_else(|error| refused(pod, error, false).map(Err))
 }
 
 /// Whether someone has put the Deployment's template back, after a surge that began with `generation`.

@@ -36,7 +36,7 @@ impl Drain<'_> {
                 permission().await?;
             }
             self.report.borrow_mut().surging.push(leaving.pod.clone());
-            match surge::start(self.api, self.options, &leaving.pod, &neighbours).await? {
+            match surge::start(self.api, &leaving.pod, &neighbours).await? {
                 Ok(generation) => {
                     self.progress.mark_changed();
                     leaving.way = Way::Surging(generation);

@@ -114,7 +114,7 @@ impl RuleInputs<'_> {
             let is_going_too = |other: &&Rc<Pod>| other.node != due[0].node && placement.is_out(&other.node);
             going.extend(site.neighbours(namespace).filter(is_going_too).cloned());
         }
-        let is_safeguard = goal != Goal::Drained;
+        let is_safeguard = goal != Goal::Drained && goal.containers() == Containers::MustStop;
         let mut last_tries = self.jobs.last_tries(due, &going, !self.options.disable_eviction, is_safeguard).await?;
 
         let (mut selectors, mut budget_sizes) = (BTreeMap::new(), BTreeMap::new());
@@ -166,7 +166,7 @@ impl RuleInputs<'_> {
             is_wanted && pod.deployment().is_some() && !matches!(with_surge, Fate::Stay(_) | Fate::Wait)
         };
         let wanted: Vec<_> = due.iter().filter(wants_surge).collect();
-        let checks = try_join_all(wanted.iter().map(|pod| surge::check(api, options, pod, here))).await?;
+        let checks = try_join_all(wanted.iter().map(|pod| surge::check(api, pod, here, rules.around(pod).webhook.is_some()))).await?;
         for (pod, check) in wanted.into_iter().zip(checks) {
             let booked = check.map(|check| check.and_then(|rollout| rollout.book_room(pod, placement)));
             self.survey.of_mut(pod).surge = booked;

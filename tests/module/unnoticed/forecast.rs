@@ -58,13 +58,7 @@ fn a_surge_that_the_scheduler_refuses_for_an_unforeseen_reason_falls_back() {
     let mut drain = cluster.proxied(json!({"state": "drained", "name": NODE, "surge": true, "timeout": 0})).spawn();
     drain.wait_until("the surge", |_| cluster.call("proxy.held", json!({})) == 1);
 
-    cluster.patch("Node", "agent-2", json!({"spec": {"taints": [{"key": "late", "effect": "NoSchedule"}]}}));
-    cluster.workload(json!({"name": "witness", "wait": false}));
-    wait_until("the scheduler to know", || {
-        let pods = cluster.list("Pod", "app=witness");
-        pods.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).for_each(|pod| cluster.delete("Pod", &key(pod)));
-        pods.iter().any(|pod| pod.to_string().contains("Unschedulable"))
-    });
+    close_to_the_scheduler(&cluster, "agent-2");
     cluster.call("proxy.let_go", json!({}));
 
     drain.finish().succeeded().warns("evicted instead of surged: no other node suits its replacement");

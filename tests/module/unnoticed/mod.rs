@@ -10,10 +10,10 @@ use crate::common::*;
 use crate::drain::blockers;
 use crate::roll::Rolling;
 
-const NODE: &str = "agent-1";
+pub const NODE: &str = "agent-1";
 
 /// A workload on `NODE` whose lowest number of ready pods is tracked. Its later pods behave as `next` says.
-fn serve(cluster: &Cluster, name: &str, options: Value, next: Value) -> Vec<String> {
+pub fn serve(cluster: &Cluster, name: &str, options: Value, next: Value) -> Vec<String> {
     let pods = cluster.workload(merged(json!({"name": name, "node": NODE}), options));
     assert!(pods.iter().all(|pod| pod["spec"]["nodeName"] == NODE), "{name} must start on {NODE}");
     behave(cluster, name, next, false);
@@ -21,15 +21,15 @@ fn serve(cluster: &Cluster, name: &str, options: Value, next: Value) -> Vec<Stri
     pods.iter().map(key).collect()
 }
 
-fn behave(cluster: &Cluster, app: &str, sim: Value, existing: bool) {
+pub fn behave(cluster: &Cluster, app: &str, sim: Value, existing: bool) {
     cluster.call("pods.behave", json!({"labels": {"app": app}, "sim": sim, "existing": existing}));
 }
 
-fn slow_start() -> Value {
+pub fn slow_start() -> Value {
     json!({"start": 1})
 }
 
-fn lowest_ready(cluster: &Cluster, app: &str) -> u64 {
+pub fn lowest_ready(cluster: &Cluster, app: &str) -> u64 {
     cluster.call("monitor.report", json!({}))["lowest_ready"][format!("app={app}")].as_u64().unwrap()
 }
 
@@ -40,17 +40,28 @@ fn needs_cpu(cluster: &Cluster, replicas: usize) -> Value {
     json!({"replicas": replicas, "pod_spec": {"containers": [container]}})
 }
 
+/// Taints the node, and returns once the scheduler has seen that.
+pub fn close_to_the_scheduler(cluster: &Cluster, node: &str) {
+    cluster.patch("Node", node, json!({"spec": {"taints": [{"key": "late", "effect": "NoSchedule"}]}}));
+    cluster.workload(json!({"name": "witness", "wait": false}));
+    wait_until("the scheduler to know", || {
+        let pods = cluster.list("Pod", "app=witness");
+        pods.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).for_each(|pod| cluster.delete("Pod", &key(pod)));
+        pods.iter().any(|pod| pod.to_string().contains("Unschedulable"))
+    });
+}
+
 /// `NAME: REASON` of each entry.
-fn reasons(entries: &Value) -> Vec<String> {
+pub fn reasons(entries: &Value) -> Vec<String> {
     items(entries).iter().map(|entry| format!("{}: {}", text(&entry["name"]), text(&entry["reason"]))).collect()
 }
 
-fn plan(cluster: &Cluster, more: Value) -> Outcome {
+pub fn plan(cluster: &Cluster, more: Value) -> Outcome {
     cluster.step("planned", NODE, more).run().changed(false)
 }
 
 /// What a whole roll needs, but for these resources.
-fn rules_without(resources: &[&str]) -> Value {
+pub fn rules_without(resources: &[&str]) -> Value {
     let all = "nodes pods pods/eviction events configmaps leases deployments statefulsets daemonsets replicasets \
         replicationcontrollers poddisruptionbudgets persistentvolumes namespaces services jobs \
         mutatingwebhookconfigurations validatingwebhookconfigurations";
