@@ -133,7 +133,9 @@ impl<'a> Model<'a> {
     }
 
     fn remark_on(&mut self, budget: &Budget, pod: &Pod, rules: &Rules<'_>) -> Option<String> {
-        if let Some((protects, _)) = operator_budgets::purpose(budget, pod) {
+        if let Some((protects, _)) =
+            operator_budgets::purpose(budget, pod).filter(|_| budget.compute_failure().is_none())
+        {
             return (budget.room() == 0)
                 .then(|| format!("The drain will wait for budget {}. {protects}.", budget.id()));
         }

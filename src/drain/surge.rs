@@ -123,10 +123,7 @@ impl Rollout {
 }
 
 /// Starts the rollout, unless it is no longer safe. Returns the Deployment's generation from which on it has the mark.
-pub async fn start(api: &Api,
-    pod: &Pod,
-    neighbours: &[Rc<Pod>],
-) -> Outcome<Result<i64, String>> {
+pub async fn start(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>]) -> Outcome<Result<i64, String>> {
     let started = async {
         let deployment = match read(api, pod, neighbours).await? {
             None => return Ok(Err("it is no longer its Deployment's only, ready replica".into())),

@@ -30,7 +30,7 @@ pub use self::success::{Drained, Restored, Success};
 use crate::cluster::model::Stamp;
 use crate::failure::{Failure, Outcome};
 use crate::health::InterruptionLog;
-use crate::progress::{DrainReport, HealthReport, Progress};
+use crate::progress::{DrainReport, HealthReport, Loss, Progress};
 use crate::roll::Pause;
 use crate::{file, text};
 
@@ -91,7 +91,9 @@ impl Report {
         self.sort();
         let (drain, health, node) = (self.drain.borrow(), self.health.borrow(), self.node.borrow());
         let log = self.interruptions.borrow();
-        drain.lost_work().for_each(|lost| self.progress.warn(losses::lost_work_warning(lost, mode.check)));
+        // To remove a bare pod is all that `force` is for, so that is only listed.
+        let work = drain.lost_work().filter(|lost| !matches!(lost.loss, Loss::Unmanaged));
+        work.for_each(|lost| self.progress.warn(losses::lost_work_warning(lost, mode.check)));
         let (rc, msg) = match outcome {
             Ok(success) if mode.check && self.progress.has_changed() => (0, success.rehearsal(self)),
             Ok(success) => {

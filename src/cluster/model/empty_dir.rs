@@ -67,9 +67,12 @@ fn is_released(metadata: &wire::Metadata, volume: &str) -> bool {
 
 fn has_only_scratch_mounts(spec: &wire::Spec, volume: &str) -> bool {
     let containers = spec.containers.iter().chain(&spec.init_containers);
-    let own_containers = containers.filter(|container| !MESH_CONTAINERS.contains(&container.name.as_str()));
-    let mut mounts = own_containers.flat_map(|container| &container.volume_mounts).filter(|it| it.name == volume);
-    mounts.all(|mount| is_temporary(Path::new(&mount.mount_path)))
+    let mounts = containers.flat_map(|container| container.volume_mounts.iter().map(move |mount| (container, mount)));
+    let mut mounts = mounts.filter(|(_, mount)| mount.name == volume).peekable();
+    let is_scratch = |(container, mount): (&wire::ContainerSpec, &wire::Mount)| {
+        MESH_CONTAINERS.contains(&container.name.as_str()) || is_temporary(Path::new(&mount.mount_path))
+    };
+    mounts.peek().is_some() && mounts.all(is_scratch)
 }
 
 fn is_temporary(path: &Path) -> bool {
@@ -106,7 +109,7 @@ mod tests {
             ("", &[("app", "/var")], false),
             ("", &[("istio-proxy", "/var/lib/istio/data")], true),
             ("", &[("istio-proxy", "/data"), ("app", "/data")], false),
-            ("", &[], true),
+            ("", &[], false),
         ] {
             assert_eq!(is_scratch(&json!({}), medium, mounts), expected, "{medium} {mounts:?}");
         }

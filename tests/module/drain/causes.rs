@@ -112,7 +112,7 @@ fn a_budget_that_cannot_be_computed_says_so_in_the_plan_and_the_blocker() {
     wait_until("the budget", || cluster.get("PodDisruptionBudget", "loose")["status"]["currentHealthy"] == 1);
     let forced = || cluster.module(drain(json!({"force": true})));
 
-    let plan = forced().with(json!({"state": "planned"})).run().succeeded();
+    let plan = forced().with(json!({"state": "planned", "drain": true})).run().succeeded();
     let outcome = run_into_deadline(&["PodDisruptionBudget"], forced).code(12).never_mentions("add a replica");
 
     each_case(["orders", "users", "loose"], |name| {

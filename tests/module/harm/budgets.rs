@@ -9,7 +9,8 @@ fn a_budget_that_can_never_open_is_known_before_any_pod_moves() {
     serve(&cluster, "pair", json!({"replicas": 2, "budget": {"maxUnavailable": 0}}), json!({}));
     serve(&cluster, "lone", json!({"budget": {"minAvailable": 1}}), json!({}));
     serve(&cluster, "web", json!({"replicas": 3, "budget": {"minAvailable": 2}}), json!({}));
-    let stopped = ["Deployment pair: BudgetNeverOpens", "Deployment pair: BudgetNeverOpens", "StatefulSet db: BudgetNeverOpens"];
+    let stopped =
+        ["Deployment pair: BudgetNeverOpens", "Deployment pair: BudgetNeverOpens", "StatefulSet db: BudgetNeverOpens"];
 
     each_case(["planned", "prepared"], |state| {
         let outcome = cluster.step(state, NODE, emptying()).run().code(12).says("budget default/db can never open");

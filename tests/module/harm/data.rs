@@ -72,7 +72,8 @@ fn the_consent_that_the_plan_offers_covers_those_pods_and_no_others() {
     for lists in [&planned["plan"][0], &outcome] {
         let deleted = items(&lists["deleted_data"]);
         assert_eq!(deleted.len(), 4, "{lists}");
-        let is_named = |pod: &String| deleted.iter().any(|it| pod.ends_with(text(&it["name"])) && it["volumes"][0] == "data");
+        let is_named =
+            |pod: &String| deleted.iter().any(|it| pod.ends_with(text(&it["name"])) && it["volumes"][0] == "data");
         assert!(pods.iter().all(is_named), "{lists}");
         assert_eq!(why(&lists["lost_work"]), ["Pod debug: Unmanaged"]);
     }

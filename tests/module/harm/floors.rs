@@ -46,7 +46,8 @@ fn a_floor_holds_across_a_batch_whichever_call_comes_first() {
 fn nodes_that_would_strand_two_members_of_a_store_are_not_in_one_batch() {
     let cluster = Cluster::agents(5);
     let on_own_disk = |node: &str| json!({"pod_spec": {"nodeSelector": {"kubernetes.io/hostname": node}}});
-    let owner = json!([{"apiVersion": "example.test/v1", "kind": "Store", "name": "kv", "uid": "kv", "controller": true}]);
+    let owner =
+        json!([{"apiVersion": "example.test/v1", "kind": "Store", "name": "kv", "uid": "kv", "controller": true}]);
     for node in ["agent-1", "agent-2", "agent-3"] {
         let member = merged(on_own_disk(node), json!({"extra": {"metadata": {"ownerReferences": owner}}}));
         custom_pod(&cluster, "Store", &format!("kv-{node}"), node, member);

@@ -18,8 +18,20 @@ struct Drawn {
 
 fn draw(cluster: &Cluster, dice: &mut Rng, number: usize) -> Drawn {
     let kinds = [
-        "deployment", "deployment", "budgeted", "store", "replica set", "lone", "lone store", "scratch", "data", "bare",
-        "last try", "retried job", "runner", "shut budget",
+        "deployment",
+        "deployment",
+        "budgeted",
+        "store",
+        "replica set",
+        "lone",
+        "lone store",
+        "scratch",
+        "data",
+        "bare",
+        "last try",
+        "retried job",
+        "runner",
+        "shut budget",
     ];
     let (kind, size) = (kinds[dice.usize(..kinds.len())], dice.u64(2..9));
     let (name, node) = (format!("w{number}"), format!("agent-{}", dice.usize(1..=AGENTS)));

@@ -31,7 +31,8 @@ fn a_replacement_that_comes_up_sealed_costs_one_pod_however_long_the_drain_waits
     let cluster = Cluster::agents(2);
     serve(&cluster, "vault", json!({"replicas": 3}), json!({"run": "never-ready"}));
 
-    let outcome = crate::drain::run_into_deadline(&["Floor"], || cluster.roll(NODE, json!({"skip_checks": ["health"]})));
+    let outcome =
+        crate::drain::run_into_deadline(&["Floor"], || cluster.roll(NODE, json!({"skip_checks": ["health"]})));
 
     outcome.code(12).says("must keep 2 of its 3 pods ready").says("is not ready");
     assert_back_in_service_without_a_restart(&cluster);
@@ -69,7 +70,8 @@ fn a_surge_whose_new_pod_is_broken_is_undone() {
 
 #[test]
 fn a_surge_that_is_reverted_is_noticed_at_once() {
-    let operator = json!([{"apiVersion": "example.test/v1", "kind": "App", "name": "a", "uid": "a", "controller": true}]);
+    let operator =
+        json!([{"apiVersion": "example.test/v1", "kind": "App", "name": "a", "uid": "a", "controller": true}]);
     let cases = [
         (json!({"surge": true}), json!([]), 0, "1 stayed", 1),
         (emptying(), json!([]), 12, "surge: false", 1),

@@ -46,7 +46,8 @@ fn crowded(victim: Value) -> Cluster {
         options
     };
     cluster.workload(merged(sized(victim), json!({"name": "victim", "node": "agent-2"})));
-    let important = json!({"kind": "Job", "extra": {"spec": {"backoffLimit": 6}}, "pod_spec": {"priorityClassName": "high"}});
+    let important =
+        json!({"kind": "Job", "extra": {"spec": {"backoffLimit": 6}}, "pod_spec": {"priorityClassName": "high"}});
     serve(&cluster, "important", sized(important), json!({}));
     cluster
 }

@@ -3,6 +3,7 @@
 use super::scenario::{HOST, bound_volume, mounts, reached_from};
 use crate::common::*;
 use crate::drain::{evictions, pod};
+use crate::roll::{Rolling, give_to_an_operator};
 
 /// A simulated node has 64 of cpu.
 fn needs_cpu(cpu: u32) -> Value {
@@ -37,7 +38,7 @@ fn a_batch_is_no_larger_than_the_room_that_is_left() {
     let cluster = still_agents(4);
     (1..=4).for_each(|n| add_pod(&cluster, &format!("web-{n}"), &format!("agent-{n}"), needs_cpu(30)));
 
-    let outcome = plan(&cluster, json!({"max_unavailable": 3}));
+    let outcome = plan(&cluster, json!({"max_unavailable": 3, "drain": true}));
 
     assert!(items(&outcome["plan"]).iter().all(|entry| entry["unplaced"] == json!([])), "{outcome}");
     outcome.has("batches", json!([["agent-1", "agent-2"], ["agent-3", "agent-4"]]));
@@ -65,12 +66,13 @@ fn auto_drains_pods_that_will_wait_for_their_node_but_not_where_taints_close_the
     add_pod(&cluster, "large", "agent-1", needs_cpu(40));
     add_pod(&cluster, "filler", "agent-2", needs_cpu(40));
 
-    let outcome = plan(&cluster, json!({})).warns("default/db will wait for agent-1").warns("has 24 free");
+    let outcome =
+        plan(&cluster, json!({"expect_reboot": true})).warns("default/db will wait for agent-1").warns("has 24 free");
 
     assert_eq!(unplaced(&outcome), ["db volume", "large cpu"]);
     assert_eq!(outcome["plan"][0]["drain"], true);
     cluster.patch("Node", "agent-2", json!({"spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}}));
-    let outcome = plan(&cluster, json!({})).warns("agent-1 will not be drained: no other node");
+    let outcome = plan(&cluster, json!({"expect_reboot": true})).warns("agent-1 will not be drained: no other node");
     assert_eq!(outcome["plan"][0]["drain"], false);
     assert_eq!(unplaced(&plan(&cluster, json!({"drain": true}))), ["db volume", "large taint"]);
 }
@@ -81,9 +83,11 @@ fn a_lack_of_room_neither_fails_a_roll_nor_lifts_a_budget() {
     cluster.workload(json!({"name": "filler", "node": "agent-2", "pod_spec": needs_cpu(40)}));
     let web = json!({"name": "web", "node": "agent-1", "pod_spec": needs_cpu(40), "budget": {"minAvailable": 1}});
     let web = key(&cluster.workload(web)[0]);
-    plan(&cluster, json!({})).warns("Budget default/web will never open");
+    let emptying = json!({"drain": true});
+    cluster.step("planned", "agent-1", emptying.clone()).run().code(12).says("budget default/web can never open");
+    give_to_an_operator(&cluster, "web");
 
-    let mut roll = cluster.roll("agent-1", json!({})).spawn();
+    let mut roll = cluster.roll("agent-1", emptying).spawn();
 
     roll.wait_for_progress("budget default/web allows 0");
     assert_eq!((cluster.restarts(), cluster.pods_on("agent-1")), (vec![], vec![web.clone()]));
@@ -127,7 +131,7 @@ fn volumes_that_cannot_be_read_are_a_warning_and_rule_out_no_node() {
     add_pod(&cluster, "db", "agent-1", json!({"volumes": mounts("disk")}));
     cluster.call("proxy.fault", json!({"fault": "status", "code": 403, "path": "/persistentvolumes"}));
 
-    let outcome = cluster.proxied(json!({"state": "planned"})).run().succeeded();
+    let outcome = cluster.proxied(json!({"state": "planned", "drain": true})).run().succeeded();
 
     assert_eq!(unplaced(&outcome.warns("persistentvolumes cannot be listed")), [""; 0]);
 }

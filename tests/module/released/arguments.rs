@@ -16,9 +16,9 @@ fn without(mut mapping: Value, keys: &[&str]) -> Value {
 fn every_option_is_documented_with_its_type_and_default() {
     let documented = yaml("library/noderoll.yml")["DOCUMENTATION"]["options"].take();
 
-    each_case(entries(&released("options")), |(name, option)| assert_still_declared(option, &documented[name]));
+    each_case(entries(&released("options")), |(name, option)| assert_still_declared(name, option, &documented[name]));
     each_case(entries(&released("suboptions")["gates"]), |(name, option)| {
-        assert_still_declared(option, &documented["gates"]["suboptions"][name]);
+        assert_still_declared(name, option, &documented["gates"]["suboptions"][name]);
     });
     each_case(items(&released("states")), |state| assert!(items(&documented["state"]["choices"]).contains(state)));
 }

@@ -41,13 +41,22 @@ fn yaml(path: &str) -> Value {
     serde_json::from_str(&json).unwrap()
 }
 
-/// An option or a variable keeps its type and its default. It may gain aliases and choices.
+/// The defaults that have changed on purpose, so that a roll does no harm.
+const NEW_DEFAULTS: [&str; 2] = ["delete_emptydir_data", "surge"];
+
+/// An option or a variable keeps its type and its default, unless the changelog gives the setting that brings the old
+/// one back. It may gain aliases and choices.
 #[track_caller]
-fn assert_still_declared(released: &Value, today: &Value) {
+fn assert_still_declared(name: &str, released: &Value, today: &Value) {
     // `raw` takes all that the released type did.
     assert!(today["type"] == released["type"] || today["type"] == "raw", "the type has changed");
-    for key in ["elements", "default"] {
-        assert_eq!(today[key], released[key], "{key} has changed");
+    assert_eq!(today["elements"], released["elements"], "the elements have changed");
+    let name = name.trim_start_matches("rke2_rolling_restart_");
+    if NEW_DEFAULTS.contains(&name) {
+        let changelog = std::fs::read_to_string(repository("CHANGELOG.md")).unwrap();
+        assert!(changelog.contains(&format!("\n{name}: ")), "the changelog has no setting for {name}");
+    } else {
+        assert_eq!(today["default"], released["default"], "the default has changed");
     }
     for key in ["aliases", "choices"] {
         for word in optional(&released[key]) {

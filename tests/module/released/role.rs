@@ -15,6 +15,6 @@ fn every_variable_is_declared_with_its_type_and_default() {
         if declared["default"] == "{{ rke2_rolling_restart_method != 'service' }}" {
             declared["default"] = "{{ rke2_rolling_restart_method == 'reboot' }}".into();
         }
-        assert_still_declared(variable, &declared);
+        assert_still_declared(name, variable, &declared);
     });
 }

@@ -113,8 +113,9 @@ fn at_the_deadline_the_gate_is_named_and_the_node_given_back() {
 fn a_gate_that_closes_while_a_budget_refuses_holds_the_first_eviction() {
     let cluster = Cluster::agents(2);
     cluster.workload(json!({"name": "db", "node": NODE, "budget": {"minAvailable": 1}}));
+    give_to_an_operator(&cluster, "db");
     set_phase(&cluster, "healthy");
-    let mut call = cluster.step("prepared", NODE, gated(json!({}))).spawn();
+    let mut call = cluster.step("prepared", NODE, gated(evicting(json!({})))).spawn();
     call.wait_for_progress("budget default/db");
 
     set_phase(&cluster, "switching");

@@ -51,7 +51,7 @@ fn a_node_that_is_rightly_out_trips_no_other_and_the_last_one_judges_the_rest() 
     cluster.workload(json!({"name": "cni", "kind": "DaemonSet"}));
     cluster.workload(json!({"name": "web", "node": "agent-1"}));
     cluster.call("pods.behave", json!({"labels": {"app": "web"}, "sim": {"run": "never-ready"}}));
-    cluster.prepare("agent-1", together(&batch));
+    cluster.prepare("agent-1", evicting(together(&batch)));
     set_ready(&cluster, "agent-1", false);
     let cni = cluster.pods_on("agent-1").pop().unwrap();
     cluster.simulate(&cni, "run", "never-ready");

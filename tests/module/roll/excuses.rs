@@ -140,7 +140,7 @@ fn the_affected_scope_judges_the_evicted_pods_owners_and_the_nodes() {
     set_cordon(&cluster, "agent-3", true);
     cluster.call("pods.behave", json!({"labels": {"app": "web"}, "sim": {"run": "never-ready"}}));
     let affected = json!({"health_scope": "affected"});
-    cluster.prepare("agent-1", affected.clone());
+    cluster.prepare("agent-1", evicting(affected.clone()));
     broken_pod(&cluster, "deploying", "agent-2");
     set_ready(&cluster, "agent-3", false);
 
@@ -161,7 +161,7 @@ fn someone_elses_cordon_does_not_excuse_a_pod_that_ran_before_the_drain() {
     pool("agent-3", Some("a"));
     set_cordon(&cluster, "agent-3", true);
     cluster.workload(json!({"name": "web", "pod_spec": {"nodeSelector": {"pool": "a"}}}));
-    cluster.prepare("agent-1", json!({}));
+    cluster.prepare("agent-1", evicting(json!({})));
 
     pool("agent-1", None);
     cluster.restart("agent-1");

@@ -41,9 +41,8 @@ fn a_workflows_pod_needs_no_replacement_however_it_ends() {
         custom_pod(&cluster, name, NODE, ("Workflow", name), policy);
     }
     custom_pod(&cluster, "sibling", "agent-2", ("Workflow", "evicted"), "Never");
-    cluster.apply(json!([shut_budget("finishes", "finishes"), shut_budget("collected", "collected")]));
-    let mut roll = cluster.roll(NODE, json!({"timeout": 60})).spawn();
-    roll.wait_for_progress("2 of 3 pods left");
+    let mut roll = cluster.roll(NODE, evicting(json!({"force": ["metadata.name=evicted"], "timeout": 60}))).spawn();
+    roll.wait_for_progress("waiting for default/");
 
     for pod in ["finishes", "sibling"] {
         succeed(&cluster, pod);
@@ -119,7 +118,7 @@ fn another_groups_kind_is_not_taken_for_the_built_in_one_of_the_same_name() {
         custom_pod(&cluster, &kind.to_lowercase(), NODE, (kind, "db"), "Always");
     }
     cluster
-        .prepare(NODE, json!({"let_finish_jobs": ["db"]}))
+        .prepare(NODE, evicting(json!({"let_finish_jobs": ["db"]})))
         .has("evicted", json!(["default/job", "default/statefulset"]));
     cluster.restart(NODE);
 
@@ -142,7 +141,7 @@ fn a_rollouts_replica_set_must_regain_its_pods_beside_a_deployment_of_the_same_n
     cluster.workload(merged(set, json!({"extra": extra})));
     wait_until("its pod", || cluster.get("ReplicaSet", "web-5d8f")["status"]["readyReplicas"] == 1);
     cluster.call("controllers.stop", json!({}));
-    let mut roll = cluster.roll(NODE, json!({})).spawn();
+    let mut roll = cluster.roll(NODE, evicting(json!({}))).spawn();
 
     roll.wait_for_progress("ReplicaSet default/web-5d8f");
 
@@ -166,7 +165,7 @@ fn a_roll_waits_until_the_replacements_and_the_nodes_daemons_are_available() {
     }
     set_min_ready(500);
     // Pods on the target that are not available yet do not hold up its restart.
-    cluster.prepare(NODE, json!({}));
+    cluster.prepare(NODE, evicting(json!({})));
     wait_until("the replacements", || {
         cluster.pods_on("agent-2").iter().filter(|pod| is_ready(&cluster.get("Pod", pod))).count() == 3
     });

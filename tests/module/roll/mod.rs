@@ -39,6 +39,17 @@ pub fn idle_agents(count: usize) -> Cluster {
     Cluster::new(json!({"agents": count, "controllers": false}))
 }
 
+/// `more`, and the options under which every pod is evicted, an only replica too.
+pub fn evicting(more: Value) -> Value {
+    merged(json!({"drain": true, "surge": false}), more)
+}
+
+/// Gives a budget an owner. However shut it is, a roll then waits for that operator to open it.
+pub fn give_to_an_operator(cluster: &Cluster, budget: &str) {
+    let owner = json!([{"apiVersion": "example.test/v1", "kind": "Database", "name": budget, "uid": budget}]);
+    cluster.patch("PodDisruptionBudget", budget, json!({"metadata": {"ownerReferences": owner}}));
+}
+
 pub trait Rolling {
     /// One state for one node, as the admin.
     fn step(&self, state: &str, node: &str, more: Value) -> Module;

@@ -37,19 +37,20 @@ fn every_blocker_is_known_at_once_but_only_on_nodes_that_will_be_drained() {
     cluster
         .apply(json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": second}));
 
-    let outcome = plan(&cluster, json!({})).code(12).says("force").says("delete_emptydir_data").says("second");
+    let outcome =
+        plan(&cluster, evicting(json!({}))).code(12).says("force").says("delete_emptydir_data").says("second");
 
     assert_eq!(outcome.column("blockers", "reason"), ["EmptyDirData", "UnmanagedPod", "MultipleBudgets"]);
     assert_eq!(outcome.column("blockers", "node"), ["agent-2", "agent-3", "agent-3"]);
     assert_eq!(entry(&outcome, "agent-1")["pods"], json!([key(&web[0])]));
     assert_eq!(items(&entry(&outcome, "agent-3")["blockers"]).len(), 2);
-    plan(&cluster, json!({"nodes": ["agent-1", "agent-2"], "delete_emptydir_data": true})).succeeded();
+    plan(&cluster, evicting(json!({"nodes": ["agent-1", "agent-2"], "delete_emptydir_data": true}))).succeeded();
     assert_eq!(entry(&plan(&cluster, json!({"drain": false})).succeeded(), "agent-1")["pods"], json!([]));
-    cluster.module(json!({"state": "planned", "name": "agent-3"})).check_mode().run().code(12);
+    cluster.module(evicting(json!({"state": "planned", "name": "agent-3"}))).check_mode().run().code(12);
     cluster.assert_nothing_written();
 
     cluster.roll("agent-3", json!({"drain": false, "roll_id": "v1"})).run().succeeded();
-    let outcome = plan(&cluster, json!({"roll_id": "v1", "delete_emptydir_data": true})).succeeded();
+    let outcome = plan(&cluster, evicting(json!({"roll_id": "v1", "delete_emptydir_data": true}))).succeeded();
     assert_eq!(entry(&outcome, "agent-3")["action"], "skip");
 }
 
@@ -57,6 +58,7 @@ fn every_blocker_is_known_at_once_but_only_on_nodes_that_will_be_drained() {
 fn a_shut_budget_and_a_coming_outage_are_warnings() {
     let cluster = Cluster::agents(2);
     cluster.workload(json!({"name": "longhorn", "node": "agent-1", "budget": {"minAvailable": 1}}));
+    give_to_an_operator(&cluster, "longhorn");
     cluster.workload(json!({"name": "lonely", "node": "agent-2"}));
     cluster.workload(json!({"name": "pair", "replicas": 2, "node": "agent-2"}));
     let apart = json!({"topologySpreadConstraints": [{
@@ -69,13 +71,13 @@ fn a_shut_budget_and_a_coming_outage_are_warnings() {
     cluster.workload(json!({"name": "spread", "replicas": 2, "pod_spec": apart}));
     cluster.workload(json!({"name": "cni", "kind": "DaemonSet"}));
 
-    let outcome = plan(&cluster, json!({})).succeeded().warns("default/longhorn").warns("default/lonely");
+    let outcome = plan(&cluster, evicting(json!({}))).succeeded().warns("default/longhorn").warns("default/lonely");
 
     // Before 1.26 the server drops nodeTaintsPolicy, so the drained node counts, and each spread pod has to wait for it.
     let (spread, others): (Vec<_>, Vec<_>) =
         items(&outcome["warnings"]).iter().partition(|warning| text(warning).contains("default/spread"));
     assert_eq!((spread.is_empty(), others.len()), (cluster.is_at_least(26), 2), "{outcome}");
-    assert!(text(&entry(&outcome, "agent-1")["warnings"][0]).contains("no room"), "{outcome}");
+    assert!(text(&entry(&outcome, "agent-1")["warnings"][0]).contains("will wait for budget"), "{outcome}");
     assert!(text(&entry(&outcome, "agent-2")["warnings"][0]).contains("outage"), "{outcome}");
     plan(&cluster, json!({"keep_available": false})).succeeded().warns("default/pair will have an outage");
 }
@@ -113,6 +115,8 @@ fn a_node_that_is_resumed_first_can_take_the_pods_of_the_next() {
     cluster.workload(json!({"name": "debug", "kind": "Pod", "node": "agent-2"}));
     cluster.prepare("agent-1", json!({}));
 
-    plan(&cluster, json!({})).code(12).says("default/debug");
-    plan(&cluster, json!({"let_finish": ["app=debug"]})).succeeded().warns("default/debug to finish");
+    plan(&cluster, json!({"expect_reboot": true})).code(12).says("default/debug");
+    plan(&cluster, json!({"expect_reboot": true, "let_finish": ["app=debug"]}))
+        .succeeded()
+        .warns("default/debug to finish");
 }

@@ -73,7 +73,7 @@ fn a_pod_tied_to_the_node_is_waited_for_after_the_uncordon() {
     let tied = json!({"nodeSelector": {"kubernetes.io/hostname": NODE}});
     cluster.workload(json!({"name": "db", "kind": "StatefulSet", "pod_spec": tied, "sim": {"start": 1}}));
 
-    cluster.roll(NODE, json!({})).run().succeeded().has("evicted", json!(["default/db-0"]));
+    cluster.roll(NODE, evicting(json!({}))).run().succeeded().has("evicted", json!(["default/db-0"]));
 
     assert!(is_ready(&cluster.get("Pod", "db-0")));
 }
@@ -152,7 +152,7 @@ fn pods_that_only_the_rerun_evicts_must_be_regained_too() {
     cluster.prepare(NODE, json!({})).has("evicted", json!([]));
     set_ready(&cluster, NODE, true);
 
-    cluster.prepare(NODE, json!({})).has("evicted", json!(["default/orders-1"]));
+    cluster.prepare(NODE, evicting(json!({}))).has("evicted", json!(["default/orders-1"]));
 
     cluster.restart(NODE);
     timed_out("Database default/orders", || restored(&cluster)).code(14);
@@ -184,7 +184,7 @@ fn a_controller_of_any_kind_but_job_must_regain_its_pods() {
     evicted("report", "batch/v1", "Job");
     // OpenKruise's kind has the name of the built-in one.
     evicted("kruise", "apps.kruise.io/v1beta1", "StatefulSet");
-    cluster.prepare(NODE, json!({})).has("evicted", json!(["default/kruise", "default/report"]));
+    cluster.prepare(NODE, evicting(json!({}))).has("evicted", json!(["default/kruise", "default/report"]));
     cluster.restart(NODE);
 
     let outcome = timed_out("default/kruise", || restored(&cluster)).code(14);
@@ -197,7 +197,7 @@ fn a_deployment_must_regain_its_pods_whatever_its_status_says_unless_it_is_scale
     let cluster = Cluster::agents(2);
     cluster.workload(json!({"name": "web", "replicas": 2, "node": NODE}));
     cluster.call("controllers.stop", json!({}));
-    let mut roll = cluster.roll(NODE, json!({})).spawn();
+    let mut roll = cluster.roll(NODE, json!({"keep_available": false})).spawn();
 
     roll.wait_for_progress("Deployment default/web");
 

@@ -172,7 +172,7 @@ fn the_restart_waits_until_each_replacement_has_a_node() {
     let cluster = Cluster::agents(2);
     cluster.workload(json!({"name": "web", "node": NODE}));
     cluster.call("controllers.stop", json!({}));
-    let mut roll = cluster.roll(NODE, json!({})).spawn();
+    let mut roll = cluster.roll(NODE, evicting(json!({}))).spawn();
 
     roll.wait_for_progress("replacements of Deployment default/web");
 
@@ -185,6 +185,7 @@ fn the_restart_waits_until_each_replacement_has_a_node() {
 fn a_call_that_is_frozen_taken_over_and_wakes_sends_nothing() {
     let cluster = Cluster::agents(2);
     cluster.workload(json!({"name": "web", "replicas": 2, "node": NODE, "budget": {"minAvailable": 2}}));
+    give_to_an_operator(&cluster, "web");
     let mut frozen = cluster.roll(NODE, run()).spawn();
     frozen.wait_for_progress("budget default/web allows 0");
     let evictions = || cluster.requests(json!({"resource": "pods/eviction"})).len();

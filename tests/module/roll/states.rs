@@ -139,7 +139,7 @@ fn auto_only_cordons_where_a_drain_cannot_work_and_says_so() {
     cluster.workload(json!({"name": "debug", "kind": "Pod", "node": "agent-1"}));
     let roll = |more| cluster.roll("agent-1", more).run();
 
-    roll(json!({})).code(12).changed(false).says("force");
+    cluster.step("prepared", "agent-1", json!({"expect_reboot": true})).run().code(12).changed(false).says("force");
     roll(json!({"drain": false})).succeeded().has("warnings", json!([]));
     set_ready(&cluster, "agent-1", false);
     roll(json!({})).succeeded().warns("not Ready");

@@ -41,8 +41,8 @@ fn the_pods_of_an_operators_own_kind_are_kept_too() {
 #[test]
 fn workloads_drain_side_by_side_while_one_waits() {
     let cluster = Cluster::agents(2);
-    serve(&cluster, "slow", json!({"replicas": 3}), json!({"start": 3600}));
-    serve(&cluster, "quick", json!({"replicas": 3}), slow_start());
+    serve(&cluster, "slow", json!({"replicas": 2}), json!({"start": 3600}));
+    serve(&cluster, "quick", json!({"replicas": 2}), slow_start());
 
     let mut roll = cluster.roll(NODE, json!({"timeout": 600})).spawn();
     roll.wait_until("all but one pod to go", |_| cluster.pods_on(NODE).len() == 1);
@@ -85,33 +85,27 @@ fn false_evicts_them_together_and_is_the_default_of_a_plain_drain() {
 }
 
 #[test]
-fn auto_goes_on_with_a_warning_where_no_replacement_can_become_ready() {
+fn auto_empties_a_node_with_a_warning_where_no_replacement_can_have_a_place() {
     let cluster = Cluster::agents(2);
     serve(&cluster, "big", needs_cpu(&cluster, 2), json!({}));
-    serve(&cluster, "pull", json!({"replicas": 2}), json!({"run": "image-pull"}));
-    serve(&cluster, "crash", json!({"replicas": 2}), json!({"run": "crash-loop"}));
 
     // Without a deadline, only seeing that waiting is of no use can end it.
-    let outcome = cluster.prepare(NODE, json!({"timeout": 0}));
+    let outcome = cluster.prepare(NODE, json!({"drain": true, "timeout": 0}));
 
-    let expected = ["big: NoReplacement", "crash: NoReplacement", "pull: NoReplacement"];
-    assert_eq!(reasons(&outcome["interruptions"]), expected, "{outcome}");
-    assert!(items(&outcome["interruptions"]).iter().all(|it| it["ongoing"] == true), "{outcome}");
-    outcome
-        .warns("last ready pod of Deployment default/big")
-        .warns("Insufficient cpu")
-        .warns("ImagePullBackOff")
-        .warns("CrashLoopBackOff");
+    assert_eq!(reasons(&outcome["interruptions"]), ["big: NoReplacement"], "{outcome}");
+    assert_eq!(outcome["interruptions"][0]["ongoing"], true, "{outcome}");
+    outcome.warns("last ready pod of Deployment default/big").warns("Insufficient cpu");
 }
 
 #[test]
-fn auto_does_not_let_a_slow_replacement_fail_the_drain() {
+fn auto_adds_its_wait_to_the_deadline_and_never_gives_up_the_last_pod_for_a_slow_one() {
     let cluster = Cluster::agents(2);
     serve(&cluster, "slow", json!({"replicas": 2}), json!({"start": 3600}));
 
-    let outcome = cluster.step("drained", NODE, json!({"keep_available": "auto", "timeout": 20})).run().succeeded();
+    let outcome = cluster.step("drained", NODE, json!({"keep_available": "auto", "timeout": 10})).run().code(12);
 
-    assert_eq!(reasons(&outcome.warns("after 10 s")["interruptions"]), ["slow: NoReplacement"]);
+    assert_eq!(outcome.says("Timed out after 10 s (and 5 s more").column("blockers", "reason"), ["LastReadyPod"]);
+    assert_eq!(lowest_ready(&cluster, "slow"), 1);
 }
 
 #[test]
@@ -123,7 +117,8 @@ fn true_refuses_what_it_can_foresee_before_it_changes_anything() {
     let expected = [&big[1], &lone[0]].map(|pod| format!("{}: Interruption", pod.trim_start_matches("default/")));
 
     each_case(["planned", "prepared", "drained"], |state| {
-        let outcome = cluster.step(state, NODE, json!({"keep_available": true})).run().code(12).changed(false);
+        let outcome =
+            cluster.step(state, NODE, evicting(json!({"keep_available": true}))).run().code(12).changed(false);
         assert_eq!(blockers(&outcome), expected, "{outcome}");
         outcome.says("Deployment default/big would have no ready pod").says("cpu").mentions("surge: true");
     });
@@ -132,7 +127,7 @@ fn true_refuses_what_it_can_foresee_before_it_changes_anything() {
     cluster.delete("Deployment", "big");
     wait_until("its pods to go", || cluster.list("Pod", "app=big").is_empty());
     cluster
-        .roll(NODE, json!({"keep_available": true, "surge": true}))
+        .roll(NODE, json!({"keep_available": true, "drain": true, "surge": true}))
         .run()
         .succeeded()
         .has("interruptions", json!([]));
@@ -141,23 +136,13 @@ fn true_refuses_what_it_can_foresee_before_it_changes_anything() {
 
 #[test]
 fn true_never_takes_the_last_pod_for_a_reason_that_it_could_not_foresee() {
-    let cluster = Cluster::agents(3);
-    let stuck = json!({"run": "image-pull"});
-    serve(&cluster, "web", json!({"replicas": 2}), stuck.clone());
-    cluster.workload(json!({"name": "twin", "replicas": 2, "node": "agent-2"}));
-    behave(&cluster, "twin", stuck, false);
-    let drain = |node, keeps| cluster.step("drained", node, json!({"keep_available": keeps, "timeout": 600}));
-    let mut strict = drain(NODE, "true").spawn();
-    strict.wait_until("a replacement to fail", |_| {
-        cluster.list("Pod", "app=web").iter().any(|pod| pod.to_string().contains("ImagePullBackOff"))
-    });
+    let cluster = Cluster::agents(2);
+    serve(&cluster, "web", json!({"replicas": 2}), json!({"run": "crash-loop"}));
+    let drain = || cluster.step("drained", NODE, json!({"keep_available": true, "timeout": 0})).run().code(12);
 
-    // `auto` meets the same fault later, so by the time it gives up, `true` would have too.
-    drain("agent-2", "auto").run().succeeded().warns("last ready pod of Deployment default/twin");
+    assert_eq!(drain().says("CrashLoopBackOff").column("blockers", "reason"), ["BrokenReplacement"]);
 
-    strict.signal(SIGTERM);
-    assert_eq!(strict.finish().column("blockers", "reason"), ["LastReadyPod"]);
-    drain(NODE, "true").run().code(12).says("default/web would have no ready pod");
+    drain().says("default/web would have no ready pod");
     assert_eq!(lowest_ready(&cluster, "web"), 1);
 }
 

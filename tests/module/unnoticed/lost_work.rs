@@ -18,12 +18,17 @@ fn apps(entries: &Value) -> Vec<String> {
 fn a_job_on_its_last_try_is_said_to_fail_and_does() {
     let cluster = Cluster::agents(2);
     serve(&cluster, "report", job(0), json!({}));
-    serve(&cluster, "patient", job(3), json!({}));
+    serve(&cluster, "web", json!({}), json!({}));
+    let forced = evicting(json!({"force": true}));
 
-    let planned = plan(&cluster, json!({})).succeeded().says("move 1 pod").says("lose the work of default/report-");
+    let planned =
+        plan(&cluster, forced.clone()).succeeded().says("move 1 pod").says("lose the work of default/report-");
     assert_eq!(apps(&planned.warns("will fail").warns("let_finish")["plan"][0]["lost_work"]), ["report: JobFails"]);
-    assert_eq!(plan(&cluster, json!({"let_finish_jobs": ["report"]})).succeeded()["plan"][0]["lost_work"], json!([]));
-    let outcome = cluster.roll(NODE, json!({})).run().succeeded().says("1 pod moved, and the work of default/report-");
+    assert_eq!(
+        plan(&cluster, merged(forced.clone(), json!({"let_finish_jobs": ["report"]}))).succeeded()["plan"][0]["lost_work"],
+        json!([])
+    );
+    let outcome = cluster.roll(NODE, forced).run().succeeded().says("1 pod moved, and the work of default/report-");
 
     assert_eq!(
         apps(&outcome.warns("has failed").warns("let_finish_jobs: [report]")["lost_work"]),
@@ -48,7 +53,10 @@ fn a_pod_that_asks_not_to_be_disturbed_gets_the_same_warning_and_offer() {
     }
     let expected = ["autoscaler: DoNotDisrupt", "karpenter: DoNotDisrupt"];
 
-    assert_eq!(apps(&plan(&cluster, json!({})).succeeded().warns("let_finish")["plan"][0]["lost_work"]), expected);
+    assert_eq!(
+        apps(&plan(&cluster, evicting(json!({"force": true}))).succeeded().warns("let_finish")["plan"][0]["lost_work"]),
+        expected
+    );
     cluster.step("drained", NODE, json!({})).check_mode().run().succeeded().says("move 1 pod").warns("will be evicted");
     let outcome = cluster.step("drained", NODE, json!({})).run().succeeded().says("1 pod moved");
 

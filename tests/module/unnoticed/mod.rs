@@ -8,7 +8,7 @@ mod webhooks;
 
 use crate::common::*;
 use crate::drain::blockers;
-use crate::roll::Rolling;
+use crate::roll::{Rolling, evicting};
 
 pub const NODE: &str = "agent-1";
 

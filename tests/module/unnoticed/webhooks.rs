@@ -21,7 +21,7 @@ fn an_injector_and_its_clients_never_move_at_the_same_time() {
     serve(&cluster, "api", json!({"replicas": 3, "budget": {"maxUnavailable": 1}}), slow_start());
     inject(&cluster, &["web", "db", "api"], json!({"failurePolicy": "Ignore"}));
 
-    cluster.roll(NODE, json!({})).run().succeeded().has("warnings", json!([]));
+    cluster.roll(NODE, evicting(json!({}))).run().succeeded().has("warnings", json!([]));
 
     assert_eq!(missed(&cluster), json!([]));
     assert_eq!(cluster.list("Pod", "injected=yes").len(), 7);
@@ -46,7 +46,7 @@ fn clients_of_a_later_wave_wait_until_the_backend_is_ready_again() {
     serve(&cluster, "web", json!({}), json!({}));
     inject(&cluster, &["web"], json!({"failurePolicy": "Ignore"}));
 
-    cluster.roll(NODE, json!({"evict_last": ["app=web"]})).run().succeeded();
+    cluster.roll(NODE, evicting(json!({"evict_last": ["app=web"]}))).run().succeeded();
 
     assert_eq!((missed(&cluster), cluster.list("Pod", "injected=yes").len()), (json!([]), 1));
 }
@@ -58,9 +58,9 @@ fn the_only_pod_of_a_webhook_that_must_admit_its_replacement_is_surged() {
     serve(&cluster, "web", json!({"replicas": 2}), slow_start());
     inject(&cluster, &["injector", "web"], json!({"failurePolicy": "Fail"}));
 
-    assert_eq!(plan(&cluster, json!({})).succeeded()["plan"][0]["interruptions"], json!([]));
+    assert_eq!(plan(&cluster, evicting(json!({}))).succeeded()["plan"][0]["interruptions"], json!([]));
     cluster.assert_nothing_written();
-    cluster.roll(NODE, json!({})).run().succeeded().has("interruptions", json!([]));
+    cluster.roll(NODE, evicting(json!({}))).run().succeeded().has("interruptions", json!([]));
 
     assert_eq!((missed(&cluster), lowest_ready(&cluster, "injector")), (json!([]), 1));
 }
@@ -78,9 +78,11 @@ fn where_it_cannot_be_surged_it_is_a_blocker_before_anything_changes() {
     let mut rules = rules_without(&["deployments"]);
     let read_only = json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list", "watch"]});
     rules.as_array_mut().unwrap().push(read_only);
-    refuses(cluster.limited(rules, json!({"state": "planned"})).run(), "cannot patch");
+    refuses(cluster.limited(rules, json!({"state": "planned", "drain": true})).run(), "cannot patch");
     cluster.patch("Deployment", "injector", json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}));
-    each_case(["planned", "prepared"], |state| refuses(cluster.step(state, NODE, json!({})).run(), "Recreate"));
+    each_case(["planned", "prepared"], |state| {
+        refuses(cluster.step(state, NODE, json!({"drain": true})).run(), "Recreate")
+    });
 
     cluster.assert_nothing_written();
 }
@@ -92,7 +94,7 @@ fn a_webhook_that_leaves_its_own_pods_out_blocks_nothing() {
     serve(&cluster, "web", json!({"replicas": 2}), json!({}));
     inject(&cluster, &["web"], json!({"failurePolicy": "Fail"}));
 
-    cluster.roll(NODE, json!({})).run().succeeded();
+    cluster.roll(NODE, evicting(json!({}))).run().succeeded();
 
     assert_eq!(missed(&cluster), json!([]));
 }
@@ -132,7 +134,7 @@ fn clients_that_cannot_be_created_before_their_webhook_leaves_are_named() {
     serve(&cluster, "db", json!({"kind": "StatefulSet", "replicas": 2, "pod_spec": pinned}), json!({}));
     inject(&cluster, &["db"], json!({"failurePolicy": "Ignore"}));
 
-    let outcome = cluster.prepare(NODE, json!({})).warns("the webhook injector.harness.test");
+    let outcome = cluster.prepare(NODE, evicting(json!({}))).warns("the webhook injector.harness.test");
 
     outcome.warns("StatefulSet default/db lacks pods, which may be created while the webhook is down");
 }
