@@ -1,5 +1,6 @@
 //! Health checks: pure verdicts on pods, workloads and nodes, and the watches that supply them.
 
+mod bystanders;
 mod cause;
 mod check;
 mod cluster_watch;
@@ -8,7 +9,10 @@ mod gate;
 mod gate_objects;
 mod gate_watch;
 mod interruptions;
+mod jobs;
+mod kills;
 mod monitor;
+mod newcomers;
 mod owners;
 mod pod;
 mod pod_index;
@@ -18,6 +22,8 @@ mod prometheus_watch;
 mod record;
 mod recorder;
 mod replacements;
+#[cfg(test)]
+mod samples;
 mod snapshot;
 mod stale;
 mod storage;
@@ -33,6 +39,8 @@ pub use self::gate::{Gate, Subject, why_unasked};
 pub use self::gate_objects::{Field, ObjectGate, Test};
 pub use self::gate_watch::GateWatch;
 pub use self::interruptions::{Interruption, InterruptionLog, InterruptionReason, Measured};
+pub use self::jobs::JobReader;
+pub use self::kills::{Kill, RestartWindow};
 pub use self::monitor::{Monitor, StabilityTimer};
 pub use self::owners::OwnerScales;
 pub use self::pod_index::PodIndex;
@@ -40,7 +48,7 @@ pub use self::prometheus::{Address, QueryGate};
 pub use self::record::Record;
 pub use self::recorder::Recorder;
 pub use self::snapshot::{OwnerKey, Snapshot};
-pub use self::stale::{LONGEST_HOLD, NewKubelet};
+pub use self::stale::{KUBELET_SYNC, LONGEST_HOLD, NewKubelet};
 pub use self::storage::{StorageBaseline, StorageGates};
 use crate::cluster::{Labels, Selector};
 

@@ -32,7 +32,7 @@ impl Monitor {
     pub async fn start_by(api: &Api, gates: &[Gate], namespace: &str, shortcuts: Shortcuts) -> Outcome<Self> {
         let gates = WatchedGate::start_all(api, gates.iter()).await?;
         let cluster = ClusterWatch::start(api, namespace, &WorkloadKind::REQUIRED, shortcuts).await?;
-        let history = PodHistory::beginning_with(&cluster.pods().not_quiet());
+        let history = PodHistory::beginning_with(&cluster.pods());
         Ok(Self { api: api.clone(), cluster, other_daemon_sets: BTreeMap::new(), gates, history })
     }
 

@@ -11,7 +11,7 @@ pub const LONGEST_HOLD: Duration = Duration::from_mins(3);
 /// Time for a probe's result to reach the API server.
 const PROBE_MARGIN: Duration = Duration::from_secs(1);
 /// The kubelet's housekeeping period. Within it, a new kubelet corrects the status of the pods that it finds.
-const KUBELET_SYNC: Duration = Duration::from_secs(2);
+pub const KUBELET_SYNC: Duration = Duration::from_secs(2);
 
 pub struct NewKubelet {
     pub started: Stamp,

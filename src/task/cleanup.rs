@@ -134,8 +134,9 @@ pub async fn delete_saved_pods(cx: &Context) {
 async fn advise(cx: &Context, cleanup: &Cleanup, code: Code) -> Option<Advice> {
     let step = cx.progress().step();
     let only_gates = cx.report.health.borrow().unhealthy.iter().all(|it| it.cause.reason.starts_with("Gate"));
+    let killed_work = cx.report.health.borrow().unhealthy.iter().any(|it| it.cause.reason == "KilledByRestart");
     match (code, step, &cleanup.unit) {
-        _ if cleanup.has_second_node => None,
+        _ if cleanup.has_second_node || killed_work => None,
         (Code::NotBack, ..) if cleanup.has_wrong_version => Some(Advice::InstallTheVersion),
         (Code::NotBack, _, Some(unit)) | (Code::Cluster, Step::Prove, Some(unit)) => {
             cleanup.secrets.iter().for_each(|secret| crate::text::keep_secret(secret));

@@ -14,6 +14,7 @@ mod deadline;
 mod drain_mode;
 mod hold;
 mod inspect;
+mod killed_work;
 mod left_out;
 mod licence;
 mod load_balancers;

@@ -2,12 +2,13 @@
 
 use serde::Deserialize;
 
-use super::{Condition, Pod};
+use super::{Condition, Meta, Pod};
 use crate::cluster::Path;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Job {
+    metadata: Meta,
     spec: Spec,
     status: Status,
 }
@@ -18,6 +19,9 @@ struct Spec {
     backoff_limit: u32,
     backoff_limit_per_index: Option<u32>,
     pod_failure_policy: FailurePolicy,
+    parallelism: Option<u32>,
+    completions: Option<u32>,
+    suspend: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -37,6 +41,7 @@ struct Rule {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     failed: u32,
+    succeeded: u32,
     failed_indexes: String,
     conditions: Vec<Condition>,
 }
@@ -49,7 +54,7 @@ impl Job {
     /// The setting by which the Job fails if it loses `together` pods, of which `pod` is one. A plain deletion sets no
     /// DisruptionTarget condition, so a failure policy sees only an eviction.
     pub fn fails_by(&self, pod: &Pod, together: u32, by_eviction: bool) -> Option<String> {
-        let Spec { backoff_limit, backoff_limit_per_index, pod_failure_policy } = &self.spec;
+        let Spec { backoff_limit, backoff_limit_per_index, pod_failure_policy, .. } = &self.spec;
         let matches = |rule: &&Rule| {
             Condition::named(&rule.on_pod_conditions, "DisruptionTarget").is_some_and(Condition::is_true)
         };
@@ -68,6 +73,34 @@ impl Job {
 
     pub fn has_succeeded(&self) -> bool {
         self.has("Complete") || self.has("SuccessCriteriaMet")
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.metadata.uid
+    }
+
+    /// How many pods its controller means to have running now.
+    pub fn wanted_pods(&self) -> u32 {
+        let is_over = self.has_succeeded() || self.has("Failed") || self.has("FailureTarget");
+        if is_over || self.spec.suspend || self.metadata.deletion_timestamp.is_some() {
+            return 0;
+        }
+        let parallelism = self.spec.parallelism.unwrap_or(1);
+        match self.spec.completions {
+            Some(all) => parallelism.min(all.saturating_sub(self.status.succeeded + self.count_failed_indexes())),
+            // After its first success, such a Job starts no more pods.
+            None if self.status.succeeded > 0 => 0,
+            None => parallelism,
+        }
+    }
+
+    /// They are written like `1,3-5`.
+    fn count_failed_indexes(&self) -> u32 {
+        let length = |range: &str| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            Some(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)? + 1)
+        };
+        self.status.failed_indexes.split(',').filter_map(length).sum()
     }
 
     fn has(&self, condition: &str) -> bool {

@@ -183,6 +183,7 @@ pub struct Meta {
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
+    pub creation_timestamp: Option<Stamp>,
     pub deletion_timestamp: Option<Stamp>,
     pub labels: Labels,
     pub owner_references: Vec<Owner>,

@@ -63,6 +63,8 @@ pub struct Pod {
     pub priority: i32,
     pub may_preempt: bool,
     pub surge_mark: Option<Box<str>>,
+    /// The scheduler is removing it to make room for a pod of higher priority.
+    pub preempted: bool,
     /// The annotation that asks for it not to be evicted.
     pub do_not_disrupt: Option<&'static (&'static str, &'static str)>,
     /// How often its index of a Job has failed before.
@@ -141,7 +143,9 @@ fn trim(wire::Pod { metadata, spec, status }: &mut wire::Pod) {
     let succeeded = status.phase == "Succeeded";
     let ready =
         status.phase == "Running" && Condition::named(&status.conditions, "Ready").is_some_and(Condition::is_true);
-    status.conditions.retain(|condition| condition.name == "Ready" || !(ready || succeeded || condition.is_true()));
+    status.conditions.retain(|condition| {
+        condition.name == "Ready" || is_preemption(condition) || !(ready || succeeded || condition.is_true())
+    });
     let never_failed = |container: &Container| {
         container.restart_count == 0 && container.last_state.terminated.is_none() && container.state.waiting.is_none()
     };
@@ -154,6 +158,10 @@ fn trim(wire::Pod { metadata, spec, status }: &mut wire::Pod) {
     for message in status.conditions.iter_mut().map(|condition| &mut condition.message).chain([&mut status.message]) {
         *message = text::quote(message);
     }
+}
+
+fn is_preemption(condition: &Condition) -> bool {
+    condition.name == "DisruptionTarget" && condition.is_true() && condition.reason == "PreemptionByScheduler"
 }
 
 /// A time that is null in JSON is an empty message in protobuf, which would read as 1970.
@@ -185,6 +193,7 @@ impl Pod {
         let readiness = Condition::named(&status.conditions, "Ready");
         let ready = phase == Phase::Running && readiness.is_some_and(Condition::is_true);
         let ready_changed = readiness.and_then(|condition| condition.last_transition_time);
+        let preempted = status.conditions.iter().any(is_preemption);
 
         let containers = status.init_container_statuses.into_iter().chain(status.container_statuses);
         let own =
@@ -215,6 +224,7 @@ impl Pod {
             phase,
             ready,
             ready_changed,
+            preempted,
             containers: containers.collect(),
             template,
             unmet: unmet.collect(),
@@ -290,6 +300,12 @@ impl Pod {
     pub fn is_work(&self, has_budget: bool) -> bool {
         let is_of_job = self.controller.as_ref().is_some_and(|owner| owner.kind == "Job");
         self.runs_to_completion && (is_of_job || !(has_budget || self.probes.is_some()))
+    }
+
+    /// Whether its controller is meant to keep such a pod ready.
+    pub fn is_service(&self, has_budget: bool) -> bool {
+        let is_controlled = !self.mirror && self.controller.as_ref().is_some_and(|owner| owner.kind != "Job");
+        is_controlled && !self.is_work(has_budget)
     }
 
     pub fn is_serving(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Rolls that nobody notices: workloads stay up, and what cannot is foreseen and measured.
 
+mod after_the_turn;
 mod forecast;
 mod interruptions;
 mod last_ready;
