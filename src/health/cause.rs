@@ -67,6 +67,6 @@ fn exit_reason(exit: &Terminated) -> &str {
     if exit.reason.is_empty() { "Error" } else { &exit.reason }
 }
 
-fn describe(exit: &Terminated) -> String {
+pub fn describe(exit: &Terminated) -> String {
     text::chain(&[&format!("{}, code {}", exit_reason(exit), exit.exit_code), &exit.message])
 }

@@ -26,8 +26,12 @@ pub struct Exemptions<'a> {
     pub surplus: bool,
     /// The bare pods that had failed when this record was taken are excused.
     pub failed_before: Option<&'a Record>,
+    /// Whether to excuse bare pods of work that have run and failed.
+    pub failed_work: bool,
     /// The node that has just been restarted, for which nothing is excused.
     pub restarted: Option<&'a str>,
+    /// The UIDs of its pods that were unhealthy before. Tolerance and scope apply to them as on any other node.
+    pub unwell_before: Option<&'a BTreeSet<String>>,
     pub expected_replicas: &'a [ExpectedReplicas],
     /// With `health_scope: affected`, the only owners that count.
     pub affected: Option<BTreeSet<&'a OwnerKey>>,
@@ -35,6 +39,15 @@ pub struct Exemptions<'a> {
 }
 
 impl Exemptions<'_> {
+    fn was_unwell(&self, finding: &Finding) -> bool {
+        finding.pod.as_ref().zip(self.unwell_before).is_some_and(|(pod, unwell)| unwell.contains(&*pod.uid))
+    }
+
+    fn is_failed_work(&self, pod: &Pod) -> bool {
+        let has_run = pod.containers.iter().any(|container| container.state.terminated.is_some());
+        self.failed_work && pod.is_failed_and_bare() && pod.is_work(false) && has_run
+    }
+
     fn had_failed_before(&self, pod: &Pod) -> bool {
         let Some(own) = self.failed_before.filter(|_| pod.is_failed_and_bare()) else { return false };
         let mut records = self.out.values().flatten().chain([&own]);
@@ -56,6 +69,8 @@ pub struct Verdict {
     pub ignored: Vec<Ignored>,
     /// How many pods each owner has unhealthy or missing, excused or not.
     pub unhealthy_counts: BTreeMap<String, u32>,
+    /// The pods that are unhealthy or still starting, excused or not.
+    pub unwell: Vec<Rc<Pod>>,
     /// Whether a pod was excused for a cordon. Just after an uncordon, that excuse may be out of date.
     pub excused_a_cordon: bool,
     /// Whether a pod that is not excused was unhealthy at some point since the previous check.
@@ -90,6 +105,7 @@ pub fn check_cluster(
     check.allowances = check.moving.clone();
     let in_doubt = cluster.pods.not_quiet();
     in_doubt.iter().for_each(|pod| check.check_pod(pod, history.check(pod, now)));
+    history.note_losses(&in_doubt);
     cluster.not_yet_available(now).for_each(|pod| check.note_not_yet_available(pod));
     cluster.nodes.iter().for_each(|node| check.check_node(node));
     let counted = recount(cluster, in_doubt);
@@ -158,6 +174,9 @@ impl HealthCheck<'_> {
 
     fn check_pod(&mut self, pod: &Rc<Pod>, verdict: PodVerdict) {
         let is_parked = self.parked.contains_key(&*pod.node);
+        if verdict != PodVerdict::Fine && pod.is_live() {
+            self.verdict.unwell.push(pod.clone());
+        }
         let cause = match verdict {
             PodVerdict::Fine => return,
             PodVerdict::Ignored(reason) => {
@@ -182,6 +201,8 @@ impl HealthCheck<'_> {
             "Excluded"
         } else if self.exemptions.had_failed_before(pod) {
             FAILED_BEFORE
+        } else if self.exemptions.is_failed_work(pod) {
+            "WorkFailed"
         } else if self.take_as_surplus(pod, &owner) {
             self.allow_apart_from_the_roll(owner);
             return self.verdict.ignored.push(Ignored::pod(pod, SURPLUS));
@@ -344,7 +365,9 @@ impl HealthCheck<'_> {
             let in_scope =
                 owner.is("Node") || self.exemptions.affected.as_ref().is_none_or(|owners| owners.contains(&owner));
             match (in_scope, tolerated) {
-                _ if self.is_restarted(&finding.node) => verdict.unhealthy.push(finding),
+                _ if self.is_restarted(&finding.node) && !self.exemptions.was_unwell(&finding) => {
+                    verdict.unhealthy.push(finding)
+                }
                 (false, _) => verdict.ignored.push(finding.ignored("NotAffected")),
                 (true, true) => verdict.ignored.push(finding.ignored("Tolerated")),
                 (true, false) => verdict.unhealthy.push(finding),

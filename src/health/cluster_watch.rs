@@ -97,6 +97,10 @@ impl ClusterWatch {
         self.pod_changes.tell(listener);
     }
 
+    pub fn tell_of_workloads<L: Listener<Workload> + 'static>(&self, listener: impl Fn(WorkloadKind) -> L) {
+        self.workloads.iter().for_each(|(kind, watch)| watch.tell(listener(*kind)));
+    }
+
     pub fn snapshot(&self) -> Snapshot {
         let mut cluster = Snapshot { pods: self.pods(), nodes: self.nodes.all(), ..Snapshot::default() };
         for (kind, watch) in &self.workloads {

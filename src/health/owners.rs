@@ -28,6 +28,11 @@ impl OwnerScales {
             .collect()
     }
 
+    /// The owners that were found to be deleted, or to want no pods.
+    pub fn unwanted(&self) -> impl Iterator<Item = &OwnerKey> {
+        self.0.iter().filter(|(_, (wanted, _))| *wanted == Some(0)).map(|(owner, _)| owner)
+    }
+
     /// The owners that have a finding and whose kind is not always watched.
     pub fn lagging<'a>(expected_replicas: &'a [ExpectedReplicas], findings: &[Finding]) -> Vec<&'a ExpectedReplicas> {
         expected_replicas

@@ -1,10 +1,12 @@
 //! Checks one pod, from its API fields and from the crashes seen earlier in this wait.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::PodIndex;
 use super::cause::{waiting_in_error, why_not_ready, with_last_exit};
+use super::newcomers::Newcomers;
 use crate::cluster::model::{Container, Phase, Pod, Stamp, Terminated};
 use crate::progress::Cause;
 
@@ -22,7 +24,7 @@ pub enum PodVerdict {
 
 #[derive(Default)]
 pub struct PodHistory {
-    first_job_pods: HashSet<Box<str>>,
+    newcomers: Newcomers,
     /// By pod UID and container name.
     crashed: HashMap<(Box<str>, String), CrashedContainer>,
 }
@@ -36,33 +38,36 @@ struct CrashedContainer {
 }
 
 impl PodHistory {
-    pub fn beginning_with(pods: &[&Rc<Pod>]) -> Self {
-        let of_jobs = pods.iter().filter(|pod| pod.owned_by("Job").is_some() && !pod.is_finished());
-        Self { first_job_pods: of_jobs.map(|pod| pod.uid.clone()).collect(), ..Self::default() }
+    pub fn beginning_with(pods: &PodIndex) -> Self {
+        let unready = pods.not_quiet().into_iter().filter(|pod| pod.is_live() && !works(pod));
+        Self { newcomers: Newcomers::at_first_look(pods, unready), ..Self::default() }
+    }
+
+    /// `in_doubt` are all the pods that are not quiet.
+    pub fn note_losses(&mut self, in_doubt: &[&Rc<Pod>]) {
+        self.newcomers.note_losses(in_doubt);
     }
 
     pub fn check(&mut self, pod: &Pod, now: Stamp) -> PodVerdict {
         // A static pod's controller is its Node, so no workload check would notice that it failed.
         let controlled = pod.controller.is_some() && !pod.mirror;
-        let of_job = pod.owned_by("Job").is_some();
+        let works = works(pod);
+        if works && !pod.is_terminating() {
+            self.newcomers.note_working(pod);
+        }
         match pod.phase {
             Phase::Succeeded => return PodVerdict::Fine,
             _ if pod.is_terminating() => return PodVerdict::Ignored("Terminating"),
             Phase::Failed if controlled => return PodVerdict::Ignored("Failed"),
             Phase::Pending if pod.gated => return PodVerdict::Ignored("SchedulingGated"),
-            Phase::Pending if of_job && !self.first_job_pods.contains(&pod.uid) => {
-                return PodVerdict::Ignored("NewJobPod");
+            _ if !works && pod.is_live() && self.newcomers.is_starting(pod, now) => {
+                return PodVerdict::Ignored(if pod.owned_by("Job").is_some() { "NewJobPod" } else { "Starting" });
             }
             _ => {}
         }
         // Check every container, not just the first that fails, so that each one's crashes are recorded.
         let crashed_recently: Vec<_> =
             pod.containers.iter().filter(|container| self.crashed_recently(pod, container, now)).collect();
-        let works = if of_job {
-            pod.phase == Phase::Running && pod.containers.iter().all(|container| waiting_in_error(container).is_none())
-        } else {
-            pod.ready
-        };
         match crashed_recently.first() {
             _ if !works => PodVerdict::Unhealthy(why_not_ready(pod)),
             Some(container) => {
@@ -102,6 +107,23 @@ impl PodHistory {
         }
         crashed.cleared != Some(restarts)
     }
+}
+
+fn works(pod: &Pod) -> bool {
+    match pod.phase {
+        Phase::Succeeded => true,
+        Phase::Running if pod.owned_by("Job").is_some() => {
+            pod.containers.iter().all(|it| waiting_in_error(it).is_none())
+        }
+        Phase::Running => pod.ready || is_finishing(pod),
+        _ => false,
+    }
+}
+
+/// Work stops being Ready as soon as one of its containers has done its part.
+fn is_finishing(pod: &Pod) -> bool {
+    let is_done = |container: &Container| container.state.terminated.as_ref().is_some_and(|exit| exit.exit_code == 0);
+    pod.is_work(false) && pod.containers.iter().any(is_done) && pod.containers.iter().all(|it| it.ready || is_done(it))
 }
 
 /// After a reboot the runtime reports every container that it lost as `Unknown`, which is no crash.

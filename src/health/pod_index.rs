@@ -1,11 +1,11 @@
 //! A snapshot's pods. Each question is about them all, but unpacks only the saved pods that could be in its answer.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use super::OwnerKey;
-use crate::cluster::model::{Pod, PodTable, Stamp};
+use crate::cluster::model::{Pod, PodTable, Stamp, uid_as_number};
 
 #[derive(Clone, Default)]
 pub struct PodIndex {
@@ -30,6 +30,12 @@ impl PodIndex {
     /// In a large cluster this costs more than all the rest of a call.
     pub fn all(&self) -> Vec<&Rc<Pod>> {
         self.matching(self.saved.all(), &|_| true)
+    }
+
+    /// This unpacks none.
+    pub fn uids(&self) -> HashSet<u128> {
+        let saved = self.saved.revisions().into_iter().map(|(uid, _)| uid);
+        saved.chain(self.read.iter().filter_map(|pod| uid_as_number(&pod.uid))).collect()
     }
 
     pub fn not_quiet(&self) -> Vec<&Rc<Pod>> {

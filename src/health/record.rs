@@ -6,6 +6,8 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::bystanders::IdleWorkloads;
+use super::jobs::ExpectedJob;
 use super::{Filter, OwnerKey, Snapshot, StorageBaseline};
 use crate::cluster::Labels;
 use crate::cluster::model::{Phase, Pod, WorkloadKind};
@@ -31,6 +33,16 @@ pub struct Record {
     /// The volumes and databases in the whole cluster that were healthy.
     #[serde(skip_serializing_if = "StorageBaseline::is_empty")]
     pub storage: StorageBaseline,
+    /// The UIDs of the pods on the node that were unhealthy, apart from its static and DaemonSet pods.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unwell_here: BTreeSet<String>,
+    /// The kills of work on the node that are older than the turn, or have been reported.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub known_kills: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<ExpectedJob>,
+    #[serde(skip_serializing_if = "IdleWorkloads::is_empty")]
+    pub idle: IdleWorkloads,
 }
 
 #[derive(Clone, Debug, Deserialize, Hash, PartialEq, Eq, Serialize)]
@@ -67,11 +79,15 @@ pub struct ExpectedReplicas {
     pub api_version: String,
     pub uid: String,
     pub ready: u32,
-    /// How many of its pods had to leave the node.
+    /// How many of its pods may have left the node.
     pub moved: u32,
-    /// Whether `ready` leaves out the pods that run to completion. False only in records of release 0.1.0.
+    /// Whether `ready` leaves out work. False only in records of release 0.1.0.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub long_running_only: bool,
+    /// Set if only a budget shows that some of its pods are services. It holds the UIDs of the others, which were work.
+    /// The budget itself is not asked again, since it may go with its pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub services_but_for: Option<BTreeSet<String>>,
 }
 
 /// Release 0.1.0 stored no `group`, so it is derived from `api_version`.
@@ -93,16 +109,16 @@ impl ExpectedReplicas {
     /// that has succeeded must count too.
     pub(super) fn is_met_by(&self, pod: &Pod) -> bool {
         if self.long_running_only {
-            is_replica(pod)
+            pod.is_serving() && !pod.is_work(self.vouches_for(pod))
         } else {
             pod.is_serving() || (pod.runs_to_completion && pod.phase == Phase::Succeeded)
         }
     }
-}
 
-/// A pod that runs to completion, such as a workflow's step, is not replaced when it ends.
-pub(super) fn is_replica(pod: &Pod) -> bool {
-    pod.is_serving() && !pod.runs_to_completion
+    /// Whether to take a pod of the owner for one that has a budget.
+    pub(super) fn vouches_for(&self, pod: &Pod) -> bool {
+        self.services_but_for.as_ref().is_some_and(|work| !work.contains(&*pod.uid))
+    }
 }
 
 impl Record {
@@ -112,12 +128,18 @@ impl Record {
         for (part, inherited) in parts {
             whole.failed_here.extend(part.failed_here.iter().cloned());
             whole.storage.merge(&part.storage);
+            whole.jobs.extend_from_slice(&part.jobs);
             if inherited {
                 owners.extend(part.owners_to_inherit());
                 continue;
             }
             owners.extend_from_slice(&part.owners);
             whole.node_pods.extend_from_slice(&part.node_pods);
+            whole.unwell_here.extend(part.unwell_here.iter().cloned());
+            whole.known_kills.extend(part.known_kills.iter().cloned());
+            if whole.idle.is_empty() {
+                whole.idle = part.idle.clone();
+            }
             whole.failed_up_to = whole.failed_up_to.or(part.failed_up_to);
             if whole.unhealthy_counts.is_empty() {
                 whole.unhealthy_counts = part.unhealthy_counts.clone();
@@ -128,8 +150,22 @@ impl Record {
     }
 
     pub fn entries(&self) -> usize {
-        let of_cluster = self.unhealthy_counts.len() + self.storage.entries();
-        self.node_pods.len() + self.owners.len() + self.failed_here.len() + of_cluster
+        let pods = self.failed_here.len() + self.unwell_here.len() + self.known_kills.len();
+        let owners = self.node_pods.len() + self.owners.len() + self.jobs.len() + self.unhealthy_counts.len();
+        pods + owners + self.idle.entries() + self.storage.entries()
+    }
+
+    /// `unwell` are the pods of the whole cluster that are not healthy before the turn.
+    pub fn note_unwell(&mut self, node: &str, unwell: &[Rc<Pod>]) {
+        let here = unwell.iter().filter(|pod| *pod.node == *node && !pod.is_node_pod());
+        self.unwell_here = here.map(|pod| pod.uid.to_string()).collect();
+    }
+
+    /// Whether the pod is judged before the uncordon. After a reboot a pod that stayed starts anew, and may need one
+    /// that can only be scheduled after the uncordon.
+    pub fn is_due_before_uncordon(&self, pod: &Pod, rebooted: bool, filter: &Filter) -> bool {
+        let was_healthy = !self.unwell_here.contains(&*pod.uid) && filter.admits_namespace(&pod.namespace);
+        pod.is_node_pod() || (was_healthy && !rebooted)
     }
 
     pub fn was_down(&self, node: &str) -> bool {
@@ -156,6 +192,7 @@ impl Record {
     /// checked when this node is back. So that its failed pods stay excused, those are passed on too.
     pub fn inherit(&mut self, finished: &Self) {
         self.add_owners(finished.owners_to_inherit());
+        self.jobs.extend_from_slice(&finished.jobs);
         self.failed_here.extend(finished.failed_here.iter().cloned());
         self.storage.merge(&finished.storage);
     }

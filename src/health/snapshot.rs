@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::pod_index::PodIndex;
-use crate::cluster::model::{Node, Pod, Stamp, Workload, WorkloadKind, lookalike_group};
+use crate::cluster::model::{Budget, Node, Pod, Stamp, Workload, WorkloadKind, lookalike_group};
 use crate::progress::{Cause, Finding};
 
 /// Identifies a pod's owner. Pods are counted by owner, since a replacement has another name.
@@ -65,6 +65,8 @@ pub struct Snapshot {
     pub workloads: BTreeMap<OwnerKey, Rc<Workload>>,
     /// The DaemonSets of other API groups that could be read. None stands for one that was deleted.
     pub other_daemon_sets: BTreeMap<OwnerKey, Option<Rc<Workload>>>,
+    /// Empty, unless a record is to be taken that needs them.
+    pub budgets: Vec<Rc<Budget>>,
 }
 
 impl Snapshot {

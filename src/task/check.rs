@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::admission::{AdmissionCheck, FRESH, RECENT};
 use super::context::Turn;
 use super::drain_mode::{check_room, will_drain};
-use crate::cluster::Look;
-use crate::cluster::model::Node;
+use crate::cluster::model::{Budget, Node};
+use crate::cluster::{Look, Watch};
 use crate::drain::Batch;
 use crate::failure::{Code, Outcome};
 use crate::health::{Exemptions, Monitor, Recorder, Snapshot, StabilityTimer, StorageGates, Tolerance};
@@ -33,6 +33,7 @@ pub async fn wait_until_clear(
     watch: &LedgerWatch,
 ) -> Outcome<Cleared> {
     let storage = StorageGates::start(turn.api, &turn.options.health).await?;
+    let mut budgets = None::<Watch<Budget>>;
     let look = async || {
         // Another call may have had the node, and finished it, between two looks.
         for earlier in watch.take_history()? {
@@ -47,7 +48,15 @@ pub async fn wait_until_clear(
         if !admission.may_go(&monitor.nodes(), &ledger, &going, RECENT).await? {
             return Ok(Look::WAIT);
         }
-        let cluster = monitor.snapshot();
+        let mut cluster = monitor.snapshot();
+        match &budgets {
+            Some(budgets) => cluster.budgets = budgets.all(),
+            None if !by_batch && Recorder::needs_budgets(&cluster, &going) => {
+                budgets = Some(Watch::start(turn.api, Budget::path()));
+                return Ok(Look::Again(Duration::ZERO));
+            }
+            None => {}
+        }
         check_room(turn.options, &cluster, &going)?;
         let mut before = as_they_are(turn.options, &cluster, if by_batch { &going[..1] } else { &going }, &going);
         for name in &going {
@@ -147,6 +156,7 @@ fn check_health(
     before.values_mut().for_each(|node| node.record.storage.clone_from(&baseline));
     let counts = Rc::new(std::mem::take(&mut verdict.unhealthy_counts));
     before.values_mut().for_each(|node| node.record.unhealthy_counts.clone_from(&counts));
+    before.iter_mut().for_each(|(name, node)| node.record.note_unwell(name, &verdict.unwell));
     let (progress, report) = (turn.progress(), &turn.cx.report.health);
     let look = StabilityTimer::default().observe(progress, report, "checking health", verdict, Duration::ZERO);
     matches!(look, Look::Done(()))

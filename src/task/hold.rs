@@ -6,7 +6,7 @@ use super::context::Turn;
 use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Path, Request};
 use crate::failure::Code;
-use crate::health::{LONGEST_HOLD, NewKubelet};
+use crate::health::{KUBELET_SYNC, LONGEST_HOLD, NewKubelet};
 use crate::roll::{Proof, Version};
 
 const ASK_EVERY: Duration = Duration::from_secs(1);
@@ -53,8 +53,15 @@ impl<'a> Hold<'a> {
 
     /// Among the pods whose Ready may still be stale.
     fn longest<'p>(&self, pods: &[&'p Pod]) -> Option<(&'p Pod, Duration)> {
-        let stale = pods.iter().map(|pod| (*pod, self.kubelet.stale_for(pod)));
+        let stale = pods.iter().map(|pod| (*pod, self.stale_for(pod)));
         stale.max_by_key(|(_, time)| *time).filter(|(_, time)| self.proved.elapsed() < *time)
+    }
+
+    /// The restart may have stopped the containers of a pod that stayed, which only the new kubelet can tell.
+    fn stale_for(&self, pod: &Pod) -> Duration {
+        let is_fresh = pod.ready_changed > Some(self.kubelet.started) && pod.ready;
+        let stayed = pod.is_live() && !pod.is_node_pod() && !is_fresh;
+        self.kubelet.stale_for(pod).max(if stayed { KUBELET_SYNC } else { Duration::ZERO })
     }
 
     /// An answer only shortens the hold, so any error leaves it at its full length.

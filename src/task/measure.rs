@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use super::Context;
 use super::context::Turn;
-use crate::cluster::model::{Pod, Stamp};
+use crate::cluster::model::{Pod, Stamp, Workload, WorkloadKind};
 use crate::cluster::{Api, Listener};
 use crate::drain::KeepAvailable;
-use crate::health::{ClusterWatch, InterruptionLog, Measured, Record};
+use crate::health::{ClusterWatch, InterruptionLog, Measured, OwnerKey, Record};
 use crate::roll::{Caller, Claim, Ledger};
 
 struct Feed {
@@ -18,7 +18,7 @@ struct Feed {
 
 impl Listener<Pod> for Feed {
     fn listed(&self, pods: &[Rc<Pod>]) {
-        self.log.borrow_mut().note_all(&pods.iter().cloned().collect(), self.api.now());
+        self.log.borrow_mut().note_list(pods.iter().cloned().collect(), self.api.now());
     }
 
     fn changed(&self, pod: &Pod, exists: bool) {
@@ -32,17 +32,47 @@ impl Drop for Feed {
     }
 }
 
+/// Tells the log of the workloads of one kind that no longer want any pod.
+struct WorkloadFeed {
+    kind: WorkloadKind,
+    log: Rc<RefCell<InterruptionLog>>,
+}
+
+impl Listener<Workload> for WorkloadFeed {
+    fn listed(&self, workloads: &[Rc<Workload>]) {
+        workloads.iter().for_each(|workload| self.changed(workload, true));
+    }
+
+    fn changed(&self, workload: &Workload, exists: bool) {
+        let metadata = &workload.metadata;
+        if !exists || metadata.deletion_timestamp.is_some() || workload.wanted() == 0 {
+            self.log.borrow_mut().forget(&OwnerKey::new(self.kind.name(), &metadata.namespace, &metadata.name));
+        }
+    }
+}
+
 /// Measures for as long as `cluster` is watched. A rehearsal interrupts nothing.
 fn begin(cx: &Context, api: &Api, cluster: &ClusterWatch, turn: Measured<'_>) {
     if !cx.check_mode {
         cx.report.interruptions.borrow_mut().begin(turn, &cluster.snapshot(), api.now());
         cluster.tell(Feed { api: api.clone(), log: cx.report.interruptions.clone() });
+        cluster.tell_of_workloads(|kind| WorkloadFeed { kind, log: cx.report.interruptions.clone() });
     }
 }
 
 pub fn begin_for_drain(cx: &Context, api: &Api, cluster: &ClusterWatch, node: &str) {
     let (record, last_look) = (&Record::default(), api.now());
-    begin(cx, api, cluster, Measured { node, keeps_available: true, record, stored: &[], last_look, rebooted: None });
+    let drain = Measured {
+        node,
+        batch: &[],
+        keeps_available: true,
+        record,
+        stored: &[],
+        since: None,
+        last_look,
+        rebooted: None,
+    };
+    begin(cx, api, cluster, drain);
 }
 
 /// Goes on from what earlier calls have left with the claim. `rebooted` is when the kubelet started after a reboot.
@@ -50,6 +80,8 @@ pub fn begin_for_turn(turn: Turn<'_>, cluster: &ClusterWatch, claim: Option<&Cla
     let no_record = Record::default();
     let measured = Measured {
         node: turn.name(),
+        batch: &turn.options.batch,
+        since: claim.filter(|claim| claim.phase.attempt().is_some()).map(|claim| claim.since),
         keeps_available: turn.options.drain.keep_available != KeepAvailable::Off,
         record: claim.map_or(&no_record, |claim| &claim.record),
         stored: claim.map_or(&[], |claim| &claim.interruptions),

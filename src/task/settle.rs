@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use super::claim::HeldClaim;
 use super::context::Turn;
 use super::hold::Hold;
+use super::killed_work::KilledWork;
 use super::measure;
-use crate::cluster::model::{Node, Stamp};
+use crate::cluster::model::{Node, Pod, Stamp};
 use crate::cluster::{Look, Path, Watch};
 use crate::failure::{Code, Outcome};
 use crate::health::{
-    Exemptions, Filter, Monitor, OwnerScales, Record, Snapshot, StabilityTimer, StorageGates, Tolerance, Verdict,
+    Exemptions, Filter, JobReader, KUBELET_SYNC, Monitor, OwnerScales, Record, Snapshot, StabilityTimer, StorageGates,
+    Tolerance, Verdict,
 };
 use crate::node::quorum::Servers;
 use crate::node::{LeaseWatch, LedgerWatch, SavedPods};
@@ -29,6 +31,7 @@ pub struct Settle<'a> {
     saved_pods: Option<SavedPods>,
     ledger: Rc<LedgerWatch>,
     lease: LeaseWatch,
+    killed_work: Option<KilledWork>,
 }
 
 /// Whether the node is still up, and can do what it did before. If not, the call waits for that.
@@ -101,7 +104,7 @@ impl<'a> Settle<'a> {
         let ledger = held.map_or_else(|| turn.store().watch().into(), HeldClaim::watch);
         let (monitor, saved_pods) = turn.monitor(nodes).await?;
         turn.cx.note_roll_cordons(&monitor.nodes());
-        Ok(Self { turn, monitor, saved_pods: Some(saved_pods), ledger, lease })
+        Ok(Self { turn, monitor, saved_pods: Some(saved_pods), ledger, lease, killed_work: None })
     }
 
     /// For the roll's next call. Only the first time counts.
@@ -133,24 +136,49 @@ impl<'a> Settle<'a> {
         Ok(is_back.then_some((cluster, ledger, record)))
     }
 
+    async fn stop_for_killed_work(&self, ledger: &Ledger) -> Outcome<()> {
+        match self.killed_work.as_ref().zip(ledger.claims.get(self.turn.name())) {
+            Some((work, claim)) => work.stop_if_any(self.turn, claim).await,
+            None => Ok(()),
+        }
+    }
+
     fn observe(&self, timer: &mut StabilityTimer, verdict: Verdict, needed: Duration) -> Look<()> {
         timer.observe(self.turn.progress(), &self.turn.cx.report.health, "settling", verdict, needed)
     }
 
-    /// Waits until the node's DaemonSet and static pods are Ready, as the new kubelet has found them.
+    /// Waits until the node's DaemonSet and static pods, and the pods that stayed on it, are healthy as the new kubelet has found them.
     pub async fn own_pods(&mut self, proof: &Proof, proved: Instant) -> Outcome<()> {
         let (turn, name) = (self.turn, self.turn.name());
         // Only what is excluded by name is excused on the node itself.
         let filter = &Filter { namespaces: Vec::new(), ..turn.options.health.filter.clone() };
         let mut hold = Hold::new(turn, proof, proved);
+        if let Some(claim) = self.ledger.current()?.claims.get(name) {
+            self.killed_work = KilledWork::watch(turn, &self.monitor.cluster, claim, proof);
+        }
         let (mut held, mut holding_since) = (Duration::ZERO, None::<Instant>);
         let look = async || {
             held += holding_since.take().map_or(Duration::ZERO, |since| since.elapsed());
             turn.cx.report.node.borrow_mut().held = Some(text::seconds(held));
-            let Some((cluster, _, record)) = self.look().await? else { return Ok(Look::WAIT) };
-            let mut verdict =
-                self.monitor.check(&cluster, filter, &Exemptions { restarted: Some(name), ..Exemptions::default() });
-            verdict.unhealthy.retain(|it| it.node == name && it.pod.as_ref().is_some_and(|pod| pod.is_node_pod()));
+            let Some((cluster, ledger, record)) = self.look().await? else { return Ok(Look::WAIT) };
+            let exemptions = Exemptions {
+                restarted: Some(name),
+                failed_before: Some(&record),
+                failed_work: true,
+                ..Exemptions::default()
+            };
+            let mut verdict = self.monitor.check(&cluster, filter, &exemptions);
+            // Only the claim tells how the other pods were before, and only the cordon that they are no newcomers.
+            let has_stayed = ledger.claims.contains_key(name) && cluster.node(name).is_some_and(|it| it.is_cordoned());
+            let checked = &turn.options.health.filter;
+            let is_due = |pod: &Rc<Pod>| {
+                pod.is_node_pod() || (has_stayed && record.is_due_before_uncordon(pod, proof.rebooted, checked))
+            };
+            verdict.unhealthy.retain(|it| it.node == name && it.pod.as_ref().is_some_and(is_due));
+            // The new kubelet gets the time to report all killed work, so that one failure names it all.
+            if proved.elapsed() >= KUBELET_SYNC {
+                self.stop_for_killed_work(&ledger).await?;
+            }
             verdict.unhealthy.extend(record.missing_node_pods(&cluster, name, filter));
             if let waiting @ Look::Again(_) = self.observe(&mut StabilityTimer::default(), verdict, Duration::ZERO) {
                 return Ok(waiting);
@@ -164,6 +192,7 @@ impl<'a> Settle<'a> {
                 holding_since = Some(looked);
                 return Ok(Look::Again(pause));
             }
+            self.stop_for_killed_work(&ledger).await?;
             turn.cx.report.interruptions.borrow_mut().trust_the_node(&cluster.pods, turn.api.now());
             Ok(self.own_api_server(&cluster).await)
         };
@@ -193,6 +222,7 @@ impl<'a> Settle<'a> {
             return Ok(Vec::new());
         }
         let (mut stability, mut scales, began) = (StabilityTimer::default(), OwnerScales::default(), Instant::now());
+        let mut jobs = JobReader::default();
         let look = async || {
             let Some((cluster, ledger, record)) = self.look().await? else {
                 stability = StabilityTimer::default();
@@ -200,6 +230,7 @@ impl<'a> Settle<'a> {
                 return Ok(Look::WAIT);
             };
             let expected = scales.due(&record.owners);
+            scales.unwanted().for_each(|owner| turn.cx.report.interruptions.borrow_mut().forget(owner));
             let was_down = |node: &&Rc<Node>| node.name != name && !node.is_ready() && record.was_down(&node.name);
             let down_before = cluster.nodes.iter().filter(was_down).map(|node| (node.name.as_str(), None));
             let is_parked = |node: &str| cluster.node(node).is_some_and(|node| node.is_parked());
@@ -211,7 +242,9 @@ impl<'a> Settle<'a> {
                 cordons: true,
                 surplus: true,
                 failed_before: Some(&record),
+                failed_work: true,
                 restarted: Some(name),
+                unwell_before: Some(&record.unwell_here),
                 expected_replicas: &expected,
                 affected: health.affected_only.then(|| expected.iter().map(|it| &it.owner).collect::<BTreeSet<_>>()),
                 tolerance: match health.tolerate_existing {
@@ -220,10 +253,13 @@ impl<'a> Settle<'a> {
                 },
             };
             let mut verdict = self.monitor.check(&cluster, &health.filter, &exemptions);
+            self.stop_for_killed_work(&ledger).await?;
             let lagging = OwnerScales::lagging(&expected, &verdict.unhealthy);
             verdict.unhealthy.extend(record.missing_node_pods(&cluster, name, &health.filter));
             if options.skip_health {
                 (verdict.unhealthy, verdict.excused_a_cordon) = (Vec::new(), false);
+            } else {
+                jobs.check(turn.api, &record.jobs, &cluster, &mut verdict).await?;
             }
             let excused: Vec<_> = still_out().map(|(node, _)| node.clone()).collect();
             // A gate such as "every volume is healthy" cannot open while another node is out.
