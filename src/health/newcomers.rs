@@ -12,13 +12,16 @@ use super::PodIndex;
 use super::cause::why_stuck;
 use crate::cluster::model::{Pod, Stamp, uid_as_number};
 
-/// A pod that takes longer than this is no longer starting.
+/// A pod may take this much longer than twice the slowest start of its family, but never more than `LONGEST_START`.
+const SLACK: Duration = Duration::from_secs(10);
 const LONGEST_START: Duration = Duration::from_mins(2);
 /// A good start outweighs one pod that never worked, such as a build that was cancelled, but not two in a row.
 const CREDIT_OF_A_GOOD_START: u8 = 2;
 
 /// Names for ever wider groups of pods that are alike. See `families_of`.
 type Families = [String; 4];
+/// How many of those go by the owner's name.
+const NARROW_FAMILIES: usize = 2;
 
 #[derive(Default)]
 pub struct Newcomers {
@@ -26,8 +29,15 @@ pub struct Newcomers {
     not_new: Option<HashSet<u128>>,
     /// The pods that have not worked yet, by UID.
     starting: HashMap<u128, Start>,
-    /// A family has an entry once the start of one of its pods has ended, and credit while those starts go well.
-    credit: HashMap<String, u8>,
+    /// A family has an entry once the start of one of its pods has ended.
+    outcomes: HashMap<String, Outcomes>,
+}
+
+#[derive(Default)]
+struct Outcomes {
+    /// It is above 0 while the starts go well.
+    credit: u8,
+    slowest: Duration,
 }
 
 struct Start {
@@ -40,15 +50,22 @@ impl Newcomers {
     /// `unready` are those of `pods` that do not work.
     pub fn at_first_look<'a>(pods: &PodIndex, unready: impl Iterator<Item = &'a Rc<Pod>>) -> Self {
         let start = |pod: &Rc<Pod>| Some((candidate(pod)?, Start { families: families_of(pod), appeared: None }));
-        Self { not_new: Some(pods.uids()), starting: unready.filter_map(start).collect(), credit: HashMap::new() }
+        Self { not_new: Some(pods.uids()), starting: unready.filter_map(start).collect(), outcomes: HashMap::new() }
     }
 
     /// The pod works, or has succeeded. From now on it is judged like any other.
-    pub fn note_working(&mut self, pod: &Pod) {
+    pub fn note_working(&mut self, pod: &Pod, now: Stamp) {
         let (Some(uid), Some(not_new)) = (candidate(pod), &mut self.not_new) else { return };
-        let (was_new, was_starting) = (not_new.insert(uid), self.starting.remove(&uid).is_some());
-        if was_new || was_starting {
-            self.credit.extend(families_of(pod).map(|family| (family, CREDIT_OF_A_GOOD_START)));
+        let (is_new, start) = (not_new.insert(uid), self.starting.remove(&uid));
+        if !is_new && start.is_none() {
+            return;
+        }
+        let took = start.and_then(|start| start.appeared).map_or(Duration::ZERO, |at| now.since(at));
+        // An older pod may just have been repaired, which says nothing about strangers.
+        let reach = if is_new { usize::MAX } else { NARROW_FAMILIES };
+        for family in families_of(pod).into_iter().take(reach) {
+            let outcomes = self.outcomes.entry(family).or_default();
+            *outcomes = Outcomes { credit: CREDIT_OF_A_GOOD_START, slowest: outcomes.slowest.max(took) };
         }
     }
 
@@ -60,10 +77,10 @@ impl Newcomers {
         }
         let start =
             self.starting.entry(uid).or_insert_with(|| Start { families: families_of(pod), appeared: Some(now) });
-        let is_young = start.appeared.is_some_and(|at| now.since(at) < LONGEST_START);
         // The narrowest family of which anything is known decides, so that a healthy neighbour covers for nobody.
-        let credit = start.families.iter().find_map(|family| self.credit.get(family));
-        is_young && credit.is_some_and(|credit| *credit > 0) && why_stuck(pod).is_none()
+        let Some(family) = start.families.iter().find_map(|family| self.outcomes.get(family)) else { return false };
+        let limit = (2 * family.slowest + SLACK).min(LONGEST_START);
+        family.credit > 0 && start.appeared.is_some_and(|at| now.since(at) < limit) && why_stuck(pod).is_none()
     }
 
     /// Notes the pods that have gone or failed without ever having worked. `in_doubt` are all that are not quiet.
@@ -71,8 +88,8 @@ impl Newcomers {
         let live: HashSet<_> = in_doubt.iter().filter(|pod| pod.is_live()).filter_map(|pod| candidate(pod)).collect();
         for (_, lost) in self.starting.extract_if(|uid, _| !live.contains(uid)) {
             for family in lost.families {
-                let credit = self.credit.entry(family).or_default();
-                *credit = credit.saturating_sub(1);
+                let outcomes = self.outcomes.entry(family).or_default();
+                outcomes.credit = outcomes.credit.saturating_sub(1);
             }
         }
     }
@@ -138,14 +155,17 @@ mod tests {
             // Nothing shows yet that such pods ever work.
             ("| ci-1 pending", "ci-1"),
             ("ci-1 ready | ci-2 pending", "ci-2"),
+            ("web unready | web ready, ci-1 pending", "ci-1"),
             ("| ci-1 ready, db-1 pending Database/db", "db-1"),
             // It was there at the first look, is stuck, is slow, or has worked before.
             ("ci-1 pending | ci-2 ready", "ci-1"),
             ("ci-1 ready | ci-2 ready, ci-1 unready", "ci-1"),
             ("| ci-1 ready, ci-2 image-pull, ci-3 unschedulable, ci-4 crash-loop", "ci-2 ci-3 ci-4"),
             ("| ci-1 ready Job/a, ci-2 image-pull Job/a", "ci-2"),
-            ("| ci-1 ready, ci-2 pending, wait 119", ""),
-            ("| ci-1 ready, ci-2 pending, wait 120", "ci-2"),
+            ("| ci-1 ready, ci-2 pending, wait 10", "ci-2"),
+            ("| ci-1 pending, wait 20, ci-1 ready, ci-2 pending, wait 49", ""),
+            ("| ci-1 pending, wait 20, ci-1 ready, ci-2 pending, wait 50", "ci-2"),
+            ("| ci-1 pending, wait 100, ci-1 ready, ci-2 pending, wait 120", "ci-2"),
             ("| ci-1 pending, ci-1 ready, ci-2 ready, ci-1 unready", "ci-1"),
             // It stands for a replica, or belongs to its node.
             ("| a ready ReplicaSet/web, b pending ReplicaSet/web", "b"),

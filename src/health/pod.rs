@@ -53,7 +53,7 @@ impl PodHistory {
         let controlled = pod.controller.is_some() && !pod.mirror;
         let works = works(pod);
         if works && !pod.is_terminating() {
-            self.newcomers.note_working(pod);
+            self.newcomers.note_working(pod, now);
         }
         match pod.phase {
             Phase::Succeeded => return PodVerdict::Fine,
