@@ -53,7 +53,7 @@ fn each_way_out_gets_past_it_and_says_what_it_passed_over() {
 }
 
 #[test]
-fn the_target_is_excused_beforehand_and_never_afterwards() {
+fn the_target_is_excused_beforehand_and_its_own_pods_never_afterwards() {
     let cluster = Cluster::agents(2);
     cluster.workload(json!({"name": "cni", "kind": "DaemonSet"}));
     let cni = cluster.pods_on("agent-1").pop().unwrap();
@@ -70,9 +70,9 @@ fn the_target_is_excused_beforehand_and_never_afterwards() {
     let restore = || cluster.step("restored", "agent-1", lenient.clone());
     timed_out(&cni, restore).code(14).has("step", "settle").says("stays cordoned");
     cluster.simulate(&cni, "run", "ready");
-    timed_out("default/web-", restore).code(14);
-    behave(&cluster, "web", "ready");
-    restore().run().succeeded();
+    // This pod has stayed, and is no worse than before.
+    timed_out("default/web-", || cluster.step("restored", "agent-1", json!({}))).code(14);
+    assert!(restore().run().succeeded().column("ignored", "reason").contains(&"Tolerated"));
     cluster.assert_nothing_left();
 }
 

@@ -1,7 +1,6 @@
 //! Rolls among workloads beyond plain Deployments: workflows, other API groups' kinds, and minReadySeconds.
 
 use super::*;
-use crate::drain::shut_budget;
 use crate::health::{custom, define, reasons};
 
 const NODE: &str = "agent-1";
@@ -41,8 +40,9 @@ fn a_workflows_pod_needs_no_replacement_however_it_ends() {
         custom_pod(&cluster, name, NODE, ("Workflow", name), policy);
     }
     custom_pod(&cluster, "sibling", "agent-2", ("Workflow", "evicted"), "Never");
-    let mut roll = cluster.roll(NODE, evicting(json!({"force": ["metadata.name=evicted"], "timeout": 60}))).spawn();
-    roll.wait_for_progress("waiting for default/");
+    let options = json!({"drain": true, "force": true, "let_finish": ["app=finishes", "app=collected"], "timeout": 60});
+    let mut roll = cluster.roll(NODE, options).spawn();
+    roll.wait_for_progress("2 of 3 pods left");
 
     for pod in ["finishes", "sibling"] {
         succeed(&cluster, pod);
