@@ -2,6 +2,11 @@
 
 use super::*;
 
+/// The options under which an only replica is evicted, where it would otherwise stay or be surged.
+fn evicting() -> Value {
+    json!({"drain": true, "surge": false})
+}
+
 #[test]
 fn a_single_replica_is_foreseen_with_its_remedy_and_then_measured() {
     let cluster = Cluster::agents(2);
@@ -10,14 +15,20 @@ fn a_single_replica_is_foreseen_with_its_remedy_and_then_measured() {
     cluster.workload(json!({"name": "cni", "kind": "DaemonSet"}));
     cluster.workload(json!({"name": "elsewhere", "node": "agent-2"}));
 
-    let planned = plan(&cluster, json!({}))
+    let planned = plan(&cluster, evicting())
         .succeeded()
         .says("would interrupt Deployment kube-system/coredns")
         .warns("surge: true");
     assert_eq!(reasons(&planned["plan"][0]["interruptions"]), ["coredns: SingleReplica"]);
-    assert_eq!(plan(&cluster, json!({"surge": true})).succeeded()["plan"][0]["interruptions"], json!([]));
-    let outcome =
-        cluster.roll(NODE, json!({})).run().succeeded().says("Without a ready pod: Deployment kube-system/coredns for");
+    assert_eq!(
+        plan(&cluster, json!({"drain": true, "surge": true})).succeeded()["plan"][0]["interruptions"],
+        json!([])
+    );
+    let outcome = cluster
+        .roll(NODE, evicting())
+        .run()
+        .succeeded()
+        .says("Without a ready pod: Deployment kube-system/coredns for");
 
     let [it] = items(&outcome["interruptions"]) else { panic!("one interruption: {outcome}") };
     assert_eq!(
@@ -52,7 +63,7 @@ fn one_that_spans_the_calls_of_a_turn_is_counted_to_its_end() {
     serve(&cluster, "big", needs_cpu(&cluster, 1), json!({}));
     let seconds = |outcome: &Outcome| outcome["interruptions"][0]["seconds"].as_f64().unwrap();
 
-    let prepared = cluster.prepare(NODE, json!({})).says("so far");
+    let prepared = cluster.prepare(NODE, evicting()).says("so far");
     let between = std::time::Instant::now();
     cluster.restart(NODE);
     wait_until("the kubelet to be back", || cluster.call("restarts", json!({}))[0]["back"] == true);
@@ -89,7 +100,7 @@ fn a_failed_turn_reports_it_and_a_workload_that_was_down_before_is_not_the_rolls
     serve(&cluster, "lone", json!({}), json!({"run": "image-pull"}));
     cluster.workload(json!({"name": "broken", "node": NODE, "sim": {"run": "never-ready"}, "wait": false}));
     wait_until("its pod", || cluster.pods_on(NODE).len() == 2);
-    let tolerant = json!({"tolerate_existing": true});
+    let tolerant = merged(evicting(), json!({"tolerate_existing": true}));
     cluster.prepare(NODE, tolerant.clone());
     cluster.restart(NODE);
 
