@@ -24,6 +24,8 @@ pub enum Way {
     Surge,
     /// From this generation of its Deployment on.
     Surging(i64),
+    /// Its surge has failed, and the next look gives it a new fate.
+    Undecided,
 }
 
 impl Way {
@@ -161,7 +163,7 @@ impl Leaving {
                     "Raise timeout, or take it out of let_finish and let_finish_jobs.",
                 )
             }
-            (Way::Surge | Way::Surging(_), _) => {
+            (Way::Surge | Way::Surging(_) | Way::Undecided, _) => {
                 let detail = format!(
                     "its replacement from Deployment {} is not Ready yet",
                     pod.deployment().unwrap_or_default()

@@ -28,6 +28,7 @@ impl Preview<'_> {
         goal: Option<Goal>,
     ) -> Outcome<Forecast> {
         let (mut forecast, mut staying) = (Forecast::default(), pods.to_vec());
+        staying.sort_by_key(|pod| pod.id());
         let is_drained = goal.is_some_and(Goal::evicts);
         if let Some(goal) = goal {
             let arrived = if is_drained { self.model.remove_arrivals(node) } else { Vec::new() };
@@ -35,7 +36,7 @@ impl Preview<'_> {
             inputs.forget_pods();
             inputs.survey(goal, pods, &self.site, &mut self.model.placement).await?;
             let rules = inputs.rules(goal);
-            pods.iter().for_each(|pod| self.foresee(pod, &rules, &mut forecast));
+            staying.iter().for_each(|pod| self.foresee(pod, &rules, &mut forecast));
             let evicted = pods.iter().filter(|pod| pod.is_live() && rules.may_be_evicted(pod)).cloned().collect();
             self.model.drain(node, evicted, &arrived, &rules, &mut forecast);
             staying.retain(|pod| matches!(rules.action(pod), PodAction::Stay(_) | PodAction::PassOver(_)));

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::evict::Refusal;
+use super::{DrainOptions, SurgeMode};
 use crate::cluster::model::{Pod, RollingUpdate, SURGE_MARK, Strategy, Workload, WorkloadKind};
 use crate::cluster::{Api, ApiError, Path, Request};
 use crate::failure::{Failure, Outcome};
@@ -24,11 +25,18 @@ pub struct Rollout {
 /// None if the pod is not the only, ready replica of a Deployment. The error says why a surge is not safe.
 pub type Checked = Option<Result<Rollout, String>>;
 
-/// Also asks the server whether it would allow the rollout. `neighbours` are the pods on the same node.
-pub async fn check(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>], is_for_webhook: bool) -> Outcome<Checked> {
+/// `neighbours` are the pods on the same node.
+pub async fn check(
+    api: &Api,
+    options: &DrainOptions,
+    pod: &Pod,
+    neighbours: &[Rc<Pod>],
+    is_for_webhook: bool,
+) -> Outcome<Checked> {
     let checked = async {
         let checked = read(api, pod, neighbours).await?;
-        if let Some(Ok(_)) = checked {
+        // A user who has not asked for a surge may not have given the permission, and must learn that in the plan.
+        if matches!(checked, Some(Ok(_))) && (options.surge != SurgeMode::Always || options.dry_run) {
             api.send(&set_mark(pod, Some(&pod.uid), true)).await?;
         }
         Ok(checked)

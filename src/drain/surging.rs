@@ -41,7 +41,10 @@ impl Drain<'_> {
                     self.progress.mark_changed();
                     leaving.way = Way::Surging(generation);
                 }
-                Err(why) => self.inputs.survey.of_mut(&leaving.pod).surge = Some(Err(why)),
+                Err(why) => {
+                    self.inputs.survey.of_mut(&leaving.pod).surge = Some(Err(why));
+                    leaving.way = Way::Undecided;
+                }
             }
         }
         Ok(any_was_due)
@@ -65,7 +68,7 @@ impl Drain<'_> {
             let Some(Setback { why, justifies_eviction, .. }) = setback.filter(has_lasted) else { continue };
             surge::undo(self.api, &pod).await?;
             self.inputs.survey.of_mut(&pod).surge = Some(Err(why.clone()));
-            leaving.way = Way::Surge;
+            leaving.way = Way::Undecided;
 
             let may_interrupt = justifies_eviction && self.options.keep_available != KeepAvailable::Always;
             if let PodAction::Evict = self.inputs.rules(self.goal).action(&pod) {

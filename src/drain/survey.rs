@@ -166,9 +166,10 @@ impl RuleInputs<'_> {
             is_wanted && pod.deployment().is_some() && !matches!(with_surge, Fate::Stay(_) | Fate::Wait)
         };
         let wanted: Vec<_> = due.iter().filter(wants_surge).collect();
-        let checks =
-            try_join_all(wanted.iter().map(|pod| surge::check(api, pod, here, rules.around(pod).webhook.is_some())))
-                .await?;
+        let checks = try_join_all(
+            wanted.iter().map(|pod| surge::check(api, options, pod, here, rules.around(pod).webhook.is_some())),
+        )
+        .await?;
         for (pod, check) in wanted.into_iter().zip(checks) {
             let booked = check.map(|check| check.and_then(|rollout| rollout.book_room(pod, placement)));
             self.survey.of_mut(pod).surge = booked;

@@ -73,7 +73,7 @@ fn a_replacement_that_never_starts_is_named_and_the_old_pod_serves_on() {
 
     let outcome = run_into_deadline(&["SurgePending"], || cluster.module(surge())).code(12);
 
-    outcome.says(&old).says(&cluster.pods_on("agent-2")[0]).says("ImagePullBackOff").has("evicted", json!([]));
+    outcome.says(&old).says("on agent-2: ImagePullBackOff").says("is undone").has("evicted", json!([]));
     let running = cluster.module(surge()).spawn();
     let_replacement_start(&cluster);
     running.finish().succeeded();

@@ -47,7 +47,9 @@ pub fn close_to_the_scheduler(cluster: &Cluster, node: &str) {
     cluster.workload(json!({"name": "witness", "wait": false}));
     wait_until("the scheduler to know", || {
         let pods = cluster.list("Pod", "app=witness");
-        pods.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).for_each(|pod| cluster.delete("Pod", &key(pod)));
+        let is_bound =
+            |pod: &&Value| pod["spec"]["nodeName"].is_string() && pod["metadata"]["deletionTimestamp"].is_null();
+        pods.iter().filter(is_bound).for_each(|pod| cluster.delete("Pod", &key(pod)));
         pods.iter().any(|pod| pod.to_string().contains("Unschedulable"))
     });
 }
