@@ -46,7 +46,8 @@ impl Consent {
     /// The names of the pod's emptyDirs that may not be deleted.
     pub fn kept_empty_dirs<'a>(&self, pod: &'a Pod) -> Vec<&'a str> {
         let covers_scratch = !matches!(self, Self::Nothing);
-        let kept = pod.empty_dirs.iter().filter(|volume| !(volume.is_scratch && covers_scratch) && !self.covers(pod));
+        let at_risk = pod.empty_dirs.iter().filter(|volume| !(volume.is_scratch && covers_scratch));
+        let kept = at_risk.filter(|_| !self.covers(pod));
         kept.map(|volume| volume.name.as_str()).collect()
     }
 

@@ -308,8 +308,8 @@ impl<'a> Drain<'a> {
                     continue;
                 }
             };
-            let was_moving = earlier.as_ref().is_some_and(|it| it.way.moves());
-            if way.moves() && !was_moving && !self.taken.get(&pod.id()).is_some_and(|it| it.uid == pod.uid) {
+            let is_noted = self.taken.get(&pod.id()).is_some_and(|it| it.uid == pod.uid);
+            if way.moves() && !is_noted {
                 note_departure(pod, &rules, self.progress, self.report);
             }
             if way != Way::Wait {
