@@ -5,3 +5,4 @@
   roles:
     - role: rke2_rolling_restart
       rke2_rolling_restart_id: config-1
+      rke2_rolling_restart_drain: true

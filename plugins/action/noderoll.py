@@ -68,7 +68,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         status, diagnostics_text = reports.get("exit", ("unknown", ""))
         result = _parse(reports["ready"][1], status, errors)
         # The module names its file on the target, which is gone by now.
-        if "diagnostics_file" in own_files and result.pop("diagnostics_file", None):
+        has_diagnostics = "diagnostics_file" in own_files and result.pop("diagnostics_file", None)
+        # A node that the role defers is no failure to look into.
+        if has_diagnostics and not result.get("deferrable"):
             subject = arguments.get("name") or arguments["state"]
             result["diagnostics_path"] = diagnostics.save(diagnostics_text, diagnostics_dir, subject)
         return result

@@ -213,7 +213,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         roll.known = {name: replace(host, api_ready=False) for name, host in known.items()}
         for store, earlier in rounds:
             if earlier.inclusion == roll.inclusion:
-                roll.earlier, roll.deadline = course.so_far(earlier, store.turns(earlier)), earlier.deadline
+                roll.earlier, roll.deadline = course.for_next_round(earlier, store.turns(earlier)), earlier.deadline
                 return
 
     @property

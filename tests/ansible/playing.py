@@ -56,6 +56,11 @@ class Run:
         os.killpg(self.process.pid, signal.SIGINT)
         return self
 
+    def to_paste(self):
+        """The YAML that the plan prints for its consent, to the letter."""
+        [text] = re.findall(r"^To accept that.*\n\n((?:.+\n)+)", self.output, re.MULTILINE)
+        return text
+
     def diagnostics(self):
         return json.loads(Path(re.search(r"^Diagnostics: (.*)$", self.output, re.MULTILINE)[1]).read_text())
 
@@ -138,6 +143,29 @@ class Site:
         path.write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
         path.chmod(0o755 if str(content).startswith("#!") else 0o644)
         return path
+
+    def workload_with_data(self, name, node, **more):
+        """Its pods keep data in the emptyDir `data`."""
+        container = {"name": "app", "image": "app", "volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+        pod_spec = {"containers": [container], "volumes": [{"name": "data", "emptyDir": {}}]}
+        return self.call("workload", name=name, node=node, pod_spec=pod_spec, **more)
+
+    def last_try(self, name, node):
+        """A Job that nobody will retry. It runs until `finish`."""
+        return self.call("workload", name=name, kind="Job", node=node, extra={"spec": {"backoffLimit": 0}})
+
+    def finish(self, job):
+        self.call("pods.behave", labels={"app": job}, sim={"finish": 0, "exit": 0}, existing=True)
+        wait_until(lambda: not self.call("list", kind="Pod", labels=f"app={job}", fields="status.phase=Running"))
+
+    def hold_drain(self, name, node, namespace="default"):
+        """A workload behind a shut budget. The budget has an owner that might open it, so a drain waits for it."""
+        self.call("workload", name=name, namespace=namespace, node=node, budget={"minAvailable": 1})
+        owner = {"apiVersion": "v1", "kind": "ConfigMap"}
+        budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
+        metadata = {"name": name, "namespace": namespace}
+        owned = {**metadata, "ownerReferences": [{**owner, "name": name, "controller": True}]}
+        self.call("apply", objects=[{**owner, "metadata": metadata}, {**budget, "metadata": owned}])
 
     def hook(self, name):
         """A task file that adds its name, its host and its node to `notes`."""

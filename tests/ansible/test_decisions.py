@@ -115,7 +115,9 @@ def test_serial_may_not_bring_a_server_after_an_agent(now, later, refused):
 )
 def test_a_plan_call_speaks_only_for_the_nodes_that_have_its_options(code, about, this_round, stops):
     def result(code):
-        entries = [{"name": node, "blockers": ["pod"] if (code, node) == (12, about) else []} for node in "ab"]
+        entries = [
+            {"name": node, "blockers": [{"name": "pod"}] if (code, node) == (12, about) else []} for node in "ab"
+        ]
         claims = [{"node": about, "owed": ["reboot"]}]
         return {"rc": code, "msg": "No.", "plan": entries, "batches": [], "claims": claims}
 

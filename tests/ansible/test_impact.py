@@ -32,11 +32,12 @@ def test_both_tables_and_the_report_name_interruptions_and_lost_work(site):
     saved = site.folder / "report.json"
     save = {"copy": {"content": f"{{{{ {ROLE}_report | to_json }}}}", "dest": str(saved)}}
 
-    run = site.play({"hosts": "workers", "roles": [ROLE], "post_tasks": [save]}).succeeded()
+    play = {"hosts": "workers", "roles": [ROLE], "post_tasks": [save]}
+    run = site.play(play, drain=True, force=["app=backup"], surge=False).succeeded()
 
     planned = run.table("ACTION")["agent-1"]
     assert [planned[column] for column in ("PODS", "INTERRUPTIONS", "LOST WORK")] == ["1", "1", "1"]
-    assert re.search(r"^agent-1: warning: .*default/dns.*surge", run.output, re.MULTILINE)
+    assert re.search(r"^  Deployment default/dns on agent-1\n.*\n.*surge", run.output, re.MULTILINE)
     assert run.table("OUTCOME")["agent-1"]["PODS MOVED"] == "1"
     assert "Lost work on agent-1: default/backup" in run.output
     shown, report = run.table("WORKLOAD")["agent-1"], json.loads(saved.read_text())
@@ -73,8 +74,11 @@ def test_an_empty_topology_key_reaches_the_module_and_a_check_measures_nothing(s
 def test_serial_warns_where_its_rounds_split_a_zone_and_keep_available_reaches_the_plan(site):
     site = site(servers=1, nodes=zones("a", "b", "a"))
     site.call("workload", name="dns", node="agent-1")
-    run = site.play({"hosts": "workers", "serial": 2, "roles": [ROLE]}, max_unavailable=2, keep_available=True)
-    run.failed("a zone may not be finished before the next starts", "blocked by default/dns")
+    play = {"hosts": "workers", "serial": 2, "roles": [ROLE]}
+    run = site.play(play, max_unavailable=2, keep_available=True, drain=True, surge=False)
+    run.failed(
+        "a zone may not be finished before the next starts", "blocks the roll: Deployment default/dns on agent-1"
+    )
     assert turns(run) == {"agent-1": "1", "agent-3": "-", "agent-2": "2"}
     site.assert_untouched()
 

@@ -73,6 +73,17 @@ def test_upgrade(site, health):
     site.assert_nothing_left()
 
 
+def test_an_upgrade_to_a_patch_release_lets_pods_stay(site):
+    site = site(servers=1, agents=1, version="v1.34.2+rke2r1")
+    site.workload_with_data("prom", "agent-1")
+    site.write("install.sh", '#!/bin/sh\nexec install-rke2 "$INSTALL_RKE2_VERSION"\n')
+
+    run = job(site, "upgrade.yml", "--check", verify_tasks="").succeeded()
+
+    assert run.table("ACTION")["agent-1"]["STAY"] == "1"
+    assert "must be empty" not in run.output
+
+
 def test_a_patch_night_in_two_windows_leaves_the_configurations_id_alone(site):
     site = site(servers=1, agents=1)
     site.use_ssh()

@@ -19,7 +19,7 @@ def test_a_run_shows_a_few_lines_for_each_node_with_its_place_and_the_time_left(
     site.use_ansible(release)
     site.call("workload", name="web", node="agent-1")
 
-    output = site.roll().succeeded().output
+    output = site.roll(drain=True).succeeded().output
 
     # How many waits are long enough to be shown depends on the machine, and so does what Python warns of at its start.
     shown = output[output.index("PLAY [") :].splitlines()

@@ -88,7 +88,10 @@ def test_a_rescue_does_not_let_serial_go_on(site):
         ({"roles": [{"role": ROLE, "vars": {f"{ROLE}_after_restart_tasks": "typo.yml"}}]}, "names typo.yml"),
         ({"vars": {f"{ROLE}_metod": "reboot"}, "roles": [ROLE]}, f"Did you mean {ROLE}_method?"),
         ({"vars": {f"{ROLE}_method": "Reboot"}, "ignore_errors": True, "roles": [ROLE]}, "Give service or reboot"),
-        ({"vars": {"rke2_drain_node_during_upgrade": "ture"}, "roles": [ROLE]}, "drain must be auto, true or false"),
+        (
+            {"vars": {"rke2_drain_node_during_upgrade": "ture"}, "roles": [ROLE]},
+            "drain must be auto, movable, true or false",
+        ),
     ],
     ids=["free", "serial", "shuffle", "run_once", "failed_earlier", "missing_hook", "name", "method", "boolean"],
 )

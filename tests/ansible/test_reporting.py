@@ -68,8 +68,8 @@ def test_ctrl_c_in_a_drain_shows_the_table_and_leaves_nothing(site, release, con
     site.use_ansible(release)
     if connection == "ssh":
         site.use_ssh()
-    site.call("workload", name="web", replicas=1, node="agent-1", budget={"minAvailable": 1})
-    run = site.roll("--limit=workers", timeout=0)
+    site.hold_drain("web", "agent-1")
+    run = site.roll("--limit=workers", timeout=0, drain=True, surge=False)
     run.wait_for(lambda: re.search(r"^\[agent-1\] .*default/web", run.output, re.MULTILINE))
     assert site.call_files()
 

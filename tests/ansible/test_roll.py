@@ -126,8 +126,8 @@ def test_a_live_run_is_respected_and_a_killed_one_is_resumed_at_once(site):
 
 def test_progress_is_shown_while_a_drain_waits(site):
     site = site(servers=1, agents=1)
-    site.call("workload", name="web", namespace="shop", replicas=1, node="agent-1", budget={"minAvailable": 1})
-    run = site.roll("--limit=agent-1")
+    site.hold_drain("web", "agent-1", namespace="shop")
+    run = site.roll("--limit=agent-1", drain=True, surge=False)
     run.wait_for(lambda: re.search(r"^\[agent-1\] .*node 1 of 1.*shop/web", run.output, re.MULTILINE))
     site.call("delete", kind="PodDisruptionBudget", name="shop/web")
     run.succeeded()
@@ -160,14 +160,16 @@ def test_the_plan_comes_first_and_follows_each_hosts_own_options(site):
     site = site(servers=1, agents=2)
     site.call("workload", name="debug", kind="Pod", node="agent-2")
 
-    run = site.roll().failed("agent-2: blocked by default/debug (UnmanagedPod)", "no node was touched")
+    run = site.roll(drain=True).failed(
+        "needs your consent to this: Pod default/debug on agent-2", "no node was touched"
+    )
     assert run.table("ACTION")["agent-2"]["BLOCKERS"] == "1"
     assert "blocked on agent-2" in site.module(state="status")["last_failure"]["msg"]
     site.call("audit.forget")
 
     site.host("agent-2")["rke2_rolling_restart_force"] = True
-    run = site.roll("--check").succeeded()
-    plan = [(node, row["TURN"], row["ROLE"], row["PODS"]) for node, row in run.table("ACTION").items()]
+    run = site.roll("--check", drain=True).succeeded()
+    plan = [(node, row["TURN"], row["ROLE"], row["LOST WORK"]) for node, row in run.table("ACTION").items()]
     assert plan == [("server-1", "1", "server", "0"), ("agent-1", "2", "agent", "0"), ("agent-2", "3", "agent", "1")]
     assert set(run.outcomes().values()) == {"would restart"}
     site.assert_untouched()
@@ -178,7 +180,7 @@ def test_the_plan_comes_first_and_follows_each_hosts_own_options(site):
 def test_helm_install_jobs_are_left_to_finish(site):
     site = site(servers=1, agents=1)
     site.call("workload", name="helm-install-cni", kind="Job", node="agent-1")
-    run = site.roll("--limit=agent-1")
+    run = site.roll("--limit=agent-1", drain=True)
     run.wait_for(lambda: re.search(r"^\[agent-1\] .*drain", run.output, re.MULTILINE))
     site.call("pods.behave", labels={"app": "helm-install-cni"}, sim={"finish": 0, "exit": 0}, existing=True)
     run.succeeded()
@@ -202,7 +204,7 @@ def test_surge_waves_and_the_wait_for_volumes_before_a_reboot(site):
 
     assert run.failed().outcomes() == {"agent-1": "FAILED in 'Instead of the reboot' (before_restart_tasks)"}
     assert site.call("monitor.report")["lowest_ready"]["app=web"] == 1
-    [surge] = site.call("audit.requests", verb="patch", resource="deployments")
+    [surge] = site.call("audit.requests", verb="patch", resource="deployments", dry_run=False)
     [eviction] = site.call("audit.requests", resource="pods/eviction")
     assert eviction["name"] == "storage-0"
     assert eviction["at"] > surge["at"] + 1, "the wave waited for the new pod to start"
@@ -222,7 +224,7 @@ def test_lablabs_variables_are_honoured(site):
     site.host("agent-1")["rke2_node_name"] = "Agent-1"
     site.host("server-1")["rke2_drain_node_during_upgrade"] = False
     plan = site.roll("--check").succeeded().table("ACTION")
-    assert [(row["DRAIN"], row["PODS"]) for row in plan.values()] == [("no", "0"), ("yes", "1")]
+    assert [(row["DRAIN"], row["LOST WORK"]) for row in plan.values()] == [("no", "0"), ("yes", "1")]
 
     site.host("agent-1")["rke2_node_name"] = "server-1"
     site.roll("--limit=agent-1").failed("agent-1 is the node agent-1", "says server-1")

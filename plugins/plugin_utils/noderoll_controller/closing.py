@@ -26,31 +26,36 @@ def calls(roll: Roll, course: Course, rows: Sequence[Data], turns: Mapping[str, 
     if roll.first_settings.skips_api:
         return []
     # A pause that was lifted at once may have refused one node of a batch, which another has then reserved.
-    is_split = any(len({bool(turns[host].deferral) for host in batch.names()}) > 1 for batch in roll.batches)
+    paused = {host for host, turn in turns.items() if turn.deferral and not turn.running_work}
+    is_split = any(len({host in paused for host in batch.names()}) > 1 for batch in roll.batches)
     return [*([halt] if is_split else []), *_deferrals(roll, course, turns)]
 
 
 def _deferrals(roll: Roll, course: Course, turns: Mapping[str, Turn]) -> list[Data]:
     """One for each id. With nothing deferred, one may still have to end the record of an earlier roll."""
-    waiting = [host for host in roll.scheduled() if turns[host.name].deferral]
+    waiting = {node: deferred.options for node, deferred in course.deferred.items()}
+    awaited = {host.node: roll.options_of(host) for host in roll.awaited_turns()}
+    if awaited and not course.deferral:
+        # The run goes on in the next round of `serial`, also after work has deferred a node.
+        return []
     if waiting:
-        waiting += roll.awaited_turns()
-    elif course.deferred or roll.awaited_turns() or not course.passed_over:
+        waiting |= awaited
+    elif not course.passed_over:
         return []
     elif roll.batches and not any(turn.passed_over for turn in turns.values()):
         # The last node's turn has ended it.
         return []
     by_id: dict[str, Data] = {}
-    for host in waiting or roll.hosts()[:1]:
-        options = roll.options_of(host)
+    reasons = dict.fromkeys(deferred.turn.deferral for deferred in course.deferred.values())
+    for node, options in waiting.items() or [("", roll.options_of(roll.hosts()[0]))]:
         call = {
             # The options say which job may go on with this roll.
             **options,
             "state": "deferred",
-            "reason": clip(course.deferral, LONGEST_REASON),
+            "reason": clip(" ".join(reasons), LONGEST_REASON),
             "nodes": [*course.passed_over],
             "passed_over": [*course.passed_over],
         }
         nodes = by_id.setdefault(json.dumps(options["roll_id"], sort_keys=True), call)["nodes"]
-        nodes += [host.node] if waiting else []
+        nodes += [node] if waiting else []
     return [*by_id.values()]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 
-from . import window
-from .roll import Course, Roll, Turn
+from . import forecast, window
+from .roll import Course, Deferred, Roll, Turn
 from .schedule import Batch
-from .text import clip, span
+from .settings import seconds
+from .text import Data, clip, some, span, workload
 
 LONGEST_REASON = 300
 
@@ -29,13 +30,25 @@ def so_far(roll: Roll, turns: Mapping[str, Turn]) -> Course:
             if turn.result("snapshotted").get("rc") == 0:
                 course.snapshot = turn.result("snapshotted").get("snapshot") or ""
             if turn.deferral:
-                course.deferral = course.deferral or turn.deferral
-                course.deferred.append(host.node)
+                course.deferral = course.deferral or ("" if turn.running_work else turn.deferral)
+                holds_agents = host.server and roll.plan.lacks_version(host.node)
+                course.deferred[host.node] = Deferred(turn, roll.options_of(host), holds_agents)
             elif turn.finished_batch >= number and not turn.needed_nothing:
                 went.append(turn)
         if went:
             course.durations.append(max(turn.ended for turn in went) - min(turn.began for turn in went))
     course.scheduled += [host.node for host in roll.scheduled()]
+    return course
+
+
+def for_next_round(roll: Roll, turns: Mapping[str, Turn]) -> Course:
+    """As `so_far`, with what this round's plan has said."""
+    course = so_far(roll, turns)
+    course.printed |= forecast.topics(roll.plan.entries)
+    skipped = {entry["name"]: entry for entry in roll.plan.entries if entry["action"] == "skip"}
+    for host in roll.awaited():
+        if host.node in skipped:
+            course.done[host.node] = (skipped[host.node], roll.options_of(host))
     return course
 
 
@@ -51,10 +64,32 @@ def deferral(roll: Roll, batch: Batch, course: Course, now: float) -> str:
         return ""
     if course.deferral:
         return course.deferral
-    if roll.deadline is not None and course.durations and now + max(course.durations) > roll.deadline:
-        end, longest = window.show(roll.deadline), span(max(course.durations))
-        return f"Another turn could end after finish_by ({end}), since the longest so far took {longest}."
-    return ""
+    if (servers := course.servers_behind()) and not batch.hosts[0].server:
+        return f"Agents must not get ahead of {some(servers)}, whose upgrade is still to come."
+    return _outside_window(roll, batch, course, now)
+
+
+def _outside_window(roll: Roll, batch: Batch, course: Course, now: float) -> str:
+    # The first node always starts. One that was given back has had that chance.
+    if roll.deadline is None or not (course.durations or course.deferred):
+        return ""
+    longest = max(course.durations, default=0)
+    waiting = [host for host in batch.hosts if roll.plan.has(host.node, "waits_for")]
+    wait = max((seconds(roll.options_of(host)["timeout"]) for host in waiting), default=0)
+    if now + wait + longest <= roll.deadline:
+        return ""
+    causes = [f"the longest so far took {span(longest)}"] if course.durations else []
+    causes += [f"this one may wait {span(wait)} for work"] if wait else []
+    since = " and ".join(causes) or "that has passed"
+    return f"Another turn could end after finish_by ({window.show(roll.deadline)}), since {since}."
+
+
+def work_words(blockers: Sequence[Data]) -> str:
+    return f"Work outlasted the timeout: {work_names(blockers)}."
+
+
+def work_names(blockers: Sequence[Data], shown: int = 5) -> str:
+    return some([*dict.fromkeys(map(workload, blockers))], shown)
 
 
 def paused_words(pause: Mapping[str, str]) -> str:

@@ -15,6 +15,7 @@ from .text import Data
 
 VERSION = 1
 FAULT = 1
+POD_LISTS = ("evicted", "stayed", "deleted_data", "lost_work", "started_again")
 
 display = Display()
 
@@ -45,8 +46,7 @@ def of_hook(row: Data, turn: Turn) -> str:
         "step": f"{turn.hook}_tasks",
         "elapsed": round(sum(row["timings"].values()), 3),
         "timings": row["timings"],
-        "evicted": prepared.get("evicted", []),
-        "lost_work": prepared.get("lost_work", []),
+        **{key: prepared.get(key, []) for key in POD_LISTS},
         **{key: [] for key in ("ignored", "blockers", "unhealthy", "warnings")},
         **(turn.failure.findings if turn.failure else {}),
     }

@@ -22,7 +22,8 @@ def show(store: Store, interrupted: bool = False) -> Data:
             row["diagnostics"] = diagnostics.save(diagnostics.of_hook(row, turn), folder, row["node"])
     files = [row["diagnostics"] for row in rows if row["diagnostics"]] + (roll.plan_diagnostics if roll.problem else [])
     summary, reason = report.summary(roll, rows, turns, interrupted), report.reason(roll, rows)
-    ending = [*report.course_lines(roll, so_far), summary, reason, *(f"Diagnostics: {path}" for path in files)]
+    ending = [*report.course_lines(roll, so_far), summary, report.shown_reason(roll, rows)]
+    ending += [f"Diagnostics: {path}" for path in files]
     table = [*report.outcome_lines(roll, rows), *impact.lines(roll, rows)]
     display.display("\n".join([*table, *(printable(line) for line in ending if line)]))
 
@@ -36,7 +37,7 @@ def show(store: Store, interrupted: bool = False) -> Data:
         "nodes": rows,
         "stopped": roll.stopped,
         "complete": report.is_complete(roll, so_far, roll.stopped),
-        "deferred": so_far.deferred,
+        "deferred": [*so_far.deferred],
         "parked": [node for node, why in so_far.passed_over.items() if why == "parked"],
         "paused": so_far.paused,
         "snapshot": so_far.snapshot or None,

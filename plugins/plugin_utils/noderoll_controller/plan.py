@@ -6,14 +6,17 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from . import consent
 from .hosts import Host
 from .settings import Refusal
-from .text import Data
+from .text import Data, some
 
 BLOCKED = 12
 UNHEALTHY = 14
 UNSAFE = 15
 PASSED_OVER = ("unneeded", "parked")
+# The module needs these to tell which nodes wait for work, and so go last.
+ORDERING_OPTIONS = ("timeout", "expect_reboot", "expect_version", "tasks", "force", "let_finish", "let_finish_jobs")
 
 
 @dataclass
@@ -24,9 +27,18 @@ class Plan:
     problem: str = ""
     parked: list[str] = field(default_factory=list)  # In the whole cluster.
     paused: Data | None = None
+    consent: dict[str, consent.Values] = field(default_factory=dict)  # By node.
+    short_problem: str = ""  # Without the blockers, which the printed plan has.
 
     def action(self, node: str) -> str:
         return next((entry["action"] for entry in self.entries if entry["name"] == node), "")
+
+    def has(self, node: str, key: str) -> bool:
+        """Whether the node's entry lists anything under this key."""
+        return any(entry.get(key) for entry in self.entries if entry["name"] == node)
+
+    def lacks_version(self, node: str) -> bool:
+        return any("version" in entry.get("reasons", ()) for entry in self.entries if entry["name"] == node)
 
     def passed_over(self) -> dict[str, str]:
         return {entry["name"]: entry["action"] for entry in self.entries if entry["action"] in PASSED_OVER}
@@ -46,7 +58,7 @@ def without_api(hosts: Sequence[Host], only_if: Mapping[str, Sequence[str]]) -> 
     def action(host: Host) -> str:
         return "unneeded" if only_if[host.name] and not set(only_if[host.name]) & set(host.reasons) else "roll"
 
-    return Plan([{"name": host.node, "action": action(host)} for host in hosts])
+    return Plan([{"name": host.node, "action": action(host), "blockers": [], "remarks": []} for host in hosts])
 
 
 def calls(options_by_node: Mapping[str, Data]) -> list[Data]:
@@ -59,17 +71,24 @@ def calls(options_by_node: Mapping[str, Data]) -> list[Data]:
     if len(distinct) == 1:
         return distinct
     # Each of those calls leaves out the nodes that are finished by its own id, so none has the whole order.
-    timeout = distinct[0]["options"]["timeout"]
-    return [{"options": {"resume_within": 0, "timeout": timeout}, "nodes": []}, *distinct]
+    usual = max(distinct, key=lambda call: len(call["nodes"]))["options"]
+    ordering = {"resume_within": 0, **{option: usual[option] for option in ORDERING_OPTIONS}}
+    # Batches that were sized for nodes which are not drained could be too large for the others.
+    if all(call["options"]["drain"] == usual["drain"] for call in distinct):
+        ordering["drain"] = usual["drain"]
+    return [{"options": ordering, "nodes": []}, *distinct]
 
 
-def merge(calls: Sequence[Data], results: Sequence[Data], this_round: Collection[str]) -> Plan:
-    """Takes each node's entry and problems from the call that had its own options."""
-    entries, problems = {}, []
+def merge(
+    calls: Sequence[Data], results: Sequence[Data], this_round: Collection[str], done: Sequence[Data] = ()
+) -> Plan:
+    """Takes each node's entry and problems from the call that had its own options. The entries in `done` stand."""
+    entries, problems, blocked_by = {}, [], []
     for call, result in zip(calls, results):
         if "plan" not in result:
             raise Refusal(result["msg"])
         own = {entry["name"]: entry for entry in result["plan"] if entry["name"] in call["nodes"]}
+        own.update({entry["name"]: entry for entry in done if entry["name"] in own})
         entries.update(own)
         if result["rc"] not in (0, BLOCKED, UNSAFE):
             problems.append(result["msg"])
@@ -79,12 +98,26 @@ def merge(calls: Sequence[Data], results: Sequence[Data], this_round: Collection
         owing = {claim["node"] for claim in result["claims"] if claim.get("owed")}
         misfits = {entry["name"] for entry in result["plan"] if entry.get("version_problem")}
         is_about_own = bool(misfits & own.keys()) if misfits else owing <= own.keys() & this_round
-        if blocked or (result["rc"] == UNSAFE and is_about_own):
+        if result["rc"] == UNSAFE and is_about_own:
             problems.append(result["msg"])
+        elif blocked:
+            blocked_by.append(result["msg"])
     unplanned = [node for call in calls for node in call["nodes"] if node not in entries]
-    problem = " ".join(dict.fromkeys(problems))
+    problem = " ".join(dict.fromkeys([*problems, *blocked_by]))
     if unplanned:
         raise Refusal(problem or f"The plan has no entry for {', '.join(unplanned)}.")
     first = results[0]
     ordered = [entries[entry["name"]] for entry in first["plan"]]
-    return Plan(ordered, first["batches"], first["claims"], problem, first.get("parked", []), first.get("paused"))
+    if blocked_by:
+        nodes = some([entry["name"] for entry in ordered if entry["blockers"]])
+        problems.append(f"It would be blocked on {nodes}. The plan above says by what, and what to do.")
+    return Plan(
+        ordered,
+        first["batches"],
+        first["claims"],
+        problem,
+        parked=first.get("parked", []),
+        paused=first.get("paused"),
+        consent=consent.by_node(calls, results, ordered),
+        short_problem=" ".join(dict.fromkeys(problems)),
+    )

@@ -1,34 +1,50 @@
-"""The table before a roll, and the warnings around it. Pure."""
+"""The plan as it is printed before a roll, and the warnings around it. Pure."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 
-from . import impact, window
+from . import consent, forecast, impact, window
 from .roll import Roll
-from .text import Data, printable, table
+from .text import Data, printable, some, table
 
-COSTS = {"interruptions": "INTERRUPTIONS", "lost_work": "LOST WORK"}
+COUNTS = {"stayed": "STAY", "interruptions": "INTERRUPTIONS", "lost_work": "LOST WORK"}
 
 
 def lines(roll: Roll) -> list[str]:
+    """Harm comes first, then the nodes, and last what needs no decision."""
+    entries, printed = roll.plan.entries, roll.earlier.printed
+    coming = forecast.fates(entries, printed)
+    planned = [*roll.hosts_in_table(), *roll.awaited()]
+    needed = {host.name: roll.plan.consent[host.node] for host in planned if host.node in roll.plan.consent}
+    to_paste = consent.lines(needed, {host.name: roll.options_of(host) for host in planned})
+    harm = [*forecast.harm_lines(coming, to_paste), *forecast.emptying_lines(entries, printed)]
+    gap = [""] if harm and harm[-1] else []
+    return [*harm, *gap, *_table(roll), *forecast.harmless_lines(coming), *_remarks(roll)]
+
+
+def _table(roll: Roll) -> list[str]:
     entries = roll.plan.entries
     turn_of = {host.node: str(number) for number, batch in enumerate(roll.batches, 1) for host in batch.hosts}
     rows = [{"TURN": turn_of.get(entry["name"], "-"), **_cells(entry)} for entry in entries]
-    # The module words each cost among the warnings, with its remedy.
-    unused = {heading for key, heading in COSTS.items() if not any(entry.get(key) for entry in entries)}
+    unused = {heading for key, heading in COUNTS.items() if not any(entry.get(key) for entry in entries)}
     for heading, option in (("VERSION", "expect_version"), ("REASONS", "only_if")):
         unused |= set() if any(settings.options[option] for settings in roll.settings.values()) else {heading}
     headings = [heading for heading in rows[0] if heading not in unused]
+    return table([headings, *([row[heading] for heading in headings] for row in rows)])
 
-    notes = ["PODS is as of now. The pods of earlier nodes may land on later ones."]
-    for entry in entries:
-        name, blockers = entry["name"], entry["blockers"]
-        notes += [f"{name}: blocked by {pod['namespace']}/{pod['name']} ({pod['reason']})" for pod in blockers]
-        notes += [f"{name}: warning: {warning}" for warning in entry["warnings"]]
+
+def _remarks(roll: Roll) -> list[str]:
+    nodes: dict[str, list[str]] = {}
+    for entry in roll.plan.entries:
+        for warning in entry["remarks"]:
+            if warning not in roll.earlier.printed:
+                nodes.setdefault(warning, []).append(entry["name"])
+    notes = [f"{some(names)}: warning: {warning}" for warning, names in nodes.items()]
+    notes.append("PODS is as of now. The pods of earlier nodes may land on later ones.")
     if roll.deadline is not None:
         notes.append(f"After the first node, none starts that would end after {window.show(roll.deadline)}.")
-    return [*table([headings, *([row[heading] for heading in headings] for row in rows)]), *map(printable, notes)]
+    return [printable(note) for note in notes]
 
 
 def _cells(entry: Data) -> dict[str, str]:
@@ -39,9 +55,9 @@ def _cells(entry: Data) -> dict[str, str]:
         "ACTION": entry["action"],
         "REASONS": ",".join(entry["reasons"]) or "-",
         "DRAIN": "yes" if entry["drain"] else "no",
-        "PODS": str(impact.count_moved(entry["pods"], entry.get("lost_work", ()))),
+        "PODS": str(impact.count_moved(entry["pods"], entry)),
+        **{heading: str(len(entry.get(key, ()))) for key, heading in COUNTS.items()},
         "BLOCKERS": str(len(entry["blockers"])),
-        **{heading: str(len(entry.get(key, ()))) for key, heading in COSTS.items()},
     }
 
 
@@ -62,10 +78,12 @@ def claim_warnings(roll: Roll, ended_holders: Collection[str]) -> list[str]:
 
 
 def zone_warnings(roll: Roll) -> list[str]:
-    """Only zones make the plan reorder agents, and the rounds of `serial` cannot follow it."""
+    """The plan reorders agents by zone, and the rounds of `serial` cannot follow it."""
     awaited = [host.node for host in roll.awaited()]
     given = [*(host.node for host in roll.hosts()), *awaited]
     agents = {entry["name"] for entry in roll.plan.entries if entry["action"] == "roll" and not entry["server"]}
+    # A node that waits for work has another place in the plan too, which says nothing about zones.
+    agents -= {entry["name"] for entry in roll.plan.entries if entry.get("waits_for")}
     planned = [node for batch in roll.plan.batches for node in batch if node in agents]
     in_play = sorted(planned, key=given.index)
     if all(node == wanted for node, wanted in zip(in_play, planned) if node in awaited):

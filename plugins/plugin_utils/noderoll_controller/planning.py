@@ -11,7 +11,7 @@ from . import course, holder, hosts, plan, plan_table, schedule, stages, window
 from .calls import Task
 from .hosts import Host
 from .roll import Roll
-from .settings import PREFIX, Refusal, common
+from .settings import PREFIX, Refusal, common, words
 from .text import Data
 
 AWAY_FOR_LONG = (
@@ -109,10 +109,13 @@ def _ask(task: Task, roll: Roll, results: list[Data]) -> plan.Plan:
     }
     for call in calls:
         arguments = task.for_api(roll, {**call["options"], **shared})
+        if roll.earlier.servers_behind():
+            # The module would refuse the agents, which are deferred anyway. The first round has checked all versions.
+            arguments["skip_checks"] = [*dict.fromkeys([*words(arguments.get("skip_checks")), "version"])]
         results.append(task.call(arguments, roll.first_settings.diagnostics_dir))
         if "plan" not in results[-1] or results[-1]["rc"] == plan.UNHEALTHY:
             break
-    return plan.merge(calls, results, [host.node for host in roll.hosts()])
+    return plan.merge(calls, results, [host.node for host in roll.hosts()], roll.known_done())
 
 
 def _defer_at_once(task: Task, roll: Roll) -> set[int]:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from . import impact
+from .course import work_names
 from .roll import Course, Failure, Roll, Turn
 from .text import Data, some, table
 
@@ -60,6 +61,7 @@ def rows(roll: Roll, turns: Mapping[str, Turn], interrupted: bool) -> list[Data]
                 "method": turn.method,
                 **impact.of_turn(roll, turn),
                 "timings": _timings(turn),
+                "running_work": turn.running_work,
                 "failure": failure,
                 "diagnostics": turn.failure.diagnostics if turn.failure else "",
             }
@@ -70,21 +72,28 @@ def rows(roll: Roll, turns: Mapping[str, Turn], interrupted: bool) -> list[Data]
 def outcome_lines(roll: Roll, outcomes: Sequence[Data]) -> list[str]:
     """The column METHOD is there unless one fixed method holds for all nodes."""
     methods = {settings.method for settings in roll.settings.values()}
-    lines = [["NODE", "OUTCOME", "METHOD", "PODS MOVED", *map(str.upper, STEPS), "TOTAL"]]
+    lines = [["NODE", "OUTCOME", "METHOD", "PODS MOVED", "STAYED", *map(str.upper, STEPS), "TOTAL"]]
     for row in outcomes:
         timings = row["timings"]
         times = [f"{timings[step]:.1f}s" if step in timings else "-" for step in STEPS]
         total = f"{sum(timings.values()):.1f}s" if timings else "-"
-        lines.append([row["node"], row["outcome"], row["method"] or "-", str(row["pods_moved"]), *times, total])
+        outcome = f"deferred for {work_names(row['running_work'], shown=1)}" if row["running_work"] else row["outcome"]
+        pods = [str(row["pods_moved"]), str(row["pods_stayed"])]
+        lines.append([row["node"], outcome, row["method"] or "-", *pods, *times, total])
     return table(lines if "auto" in methods or len(methods) > 1 else [line[:2] + line[3:] for line in lines])
 
 
 def course_lines(roll: Roll, course: Course) -> list[str]:
     """What the table alone does not say."""
     lines = [f"etcd snapshot: {course.snapshot}"] if course.snapshot else []
+    by_cause: dict[str, list[str]] = {}
+    for node, deferred in course.deferred.items():
+        by_cause.setdefault(deferred.turn.deferral, []).append(node)
+    lines += [f"Deferred: {some(nodes)}. {why}" for why, nodes in by_cause.items()]
+    if hooked := [node for node, deferred in course.deferred.items() if deferred.turn.ran_before_drain]:
+        lines.append(f"before_drain_tasks ran for {some(hooked)}. Nothing has undone them, and they will run again.")
     if course.deferred:
-        then = "Resume the roll and run it again" if course.paused else "Run the roll again"
-        lines.append(f"Deferred: {some(course.deferred)}. {course.deferral} {then} to go on from there.")
+        lines.append(f"{'Resume the roll and run it' if course.paused else 'Run the roll'} again to go on from there.")
     if out := [node for node in course.deferred if roll.plan.action(node) == "resume"]:
         lines.append(f"Still out, as an earlier run left them: {some(out)}.")
     return lines
@@ -127,6 +136,11 @@ def summary(roll: Roll, outcomes: Sequence[Data], turns: Mapping[str, Turn], int
 
 def reason(roll: Roll, outcomes: Sequence[Data]) -> str:
     return roll.problem or " ".join(f"{row['node']}: {row['failure']}" for row in outcomes if row["failure"])
+
+
+def shown_reason(roll: Roll, outcomes: Sequence[Data]) -> str:
+    """As `reason`, without what the printed plan has said."""
+    return roll.plan.short_problem if roll.problem and roll.problem == roll.plan.problem else reason(roll, outcomes)
 
 
 def _is_left_cordoned(turn: Turn) -> bool:

@@ -18,9 +18,11 @@ from .text import Data
 KEPT_KEYS = (
     *("rc", "timings", "evicted", "lost_work", "interruptions", "snapshot", "passed_over"),
     *("already_done", "restart_needed", "cordon_kept", "quorum", "restarted_at", "owed", "reasons"),
-    *("static_pods", "agentless"),
+    *("static_pods", "agentless", "stayed", "deleted_data", "started_again"),
 )
 CLAIMED_HOOKS = ("before_restart", "verify", "after_restart")
+# The options by which the module judges whether a node is done.
+JOB_OPTIONS = ("roll_id", "resume_within", "tasks", "expect_reboot", "expect_version", "only_if")
 
 
 @dataclass
@@ -43,6 +45,8 @@ class Turn:
     began: float = 0
     ended: float = 0
     deferral: str = ""  # Why it was left for the next run.
+    running_work: list[Data] = field(default_factory=list)  # The pods that outlasted the timeout, if that is why.
+    ran_before_drain: bool = False  # Set for a turn that was deferred after those tasks.
     paused: Data | None = None  # The pause that its last call saw.
     call: str = ""  # The state of the call that runs, or that failed.
     hook: str = ""  # The hook that runs, or that failed.
@@ -81,6 +85,15 @@ class Turn:
         return self.result("prepared").get("passed_over") or ""
 
 
+@dataclass(frozen=True)
+class Deferred:
+    """A node that is left for the next run."""
+
+    turn: Turn
+    options: Data
+    holds_agents: bool  # It is a server that still lacks the version of an upgrade.
+
+
 @dataclass
 class Course:
     """How a run has gone, through the rounds of `serial`."""
@@ -88,10 +101,15 @@ class Course:
     scheduled: list[str] = field(default_factory=list)  # The nodes that were given a turn.
     durations: list[float] = field(default_factory=list)  # Of the batches that went.
     passed_over: dict[str, str] = field(default_factory=dict)  # `parked` or `unneeded`, by node.
-    deferred: list[str] = field(default_factory=list)
-    deferral: str = ""
+    deferred: dict[str, Deferred] = field(default_factory=dict)  # By node.
+    deferral: str = ""  # Why no further node starts. Running work defers only its own node, and is not noted here.
+    printed: set[str] = field(default_factory=set)  # The topics of the plans so far.
+    done: dict[str, tuple[Data, Data]] = field(default_factory=dict)  # By node, its entry as skipped and the options.
     paused: Data | None = None
     snapshot: str | None = None  # Its name, which is empty in check mode.
+
+    def servers_behind(self) -> list[str]:
+        return [node for node, deferred in self.deferred.items() if deferred.holds_agents]
 
 
 @dataclass
@@ -164,6 +182,20 @@ class Roll:
 
         return [host for host in self.hosts() if self.plan.action(host.node) == "skip" and is_due(host)]
 
+    def known_done(self) -> list[Data]:
+        """The entries of the nodes that an earlier round of `serial` found done.
+
+        The cluster forgets a roll without an id once its deferred node is through, and knows it only to a run that
+        names that node. The rounds after that node's would restart theirs a second time.
+        """
+        entries = []
+        for host in (*self.hosts(), *self.awaited()):
+            if host.node in self.earlier.done:
+                entry, then = self.earlier.done[host.node]
+                now = self.options_of(host)
+                entries += [entry] if all(now[option] == then[option] for option in JOB_OPTIONS) else []
+        return entries
+
     def place(self, host: Host) -> int:
         return len(self.earlier.scheduled) + self.scheduled().index(host) + 1
 
@@ -197,21 +229,24 @@ class Roll:
         only_if = [] if settings.skips_api else settings.options["only_if"]
         return {**settings.options, "tasks": tasks, "expect_reboot": reboots, "only_if": only_if}
 
-    def turn_options(self, host: Host, batch: Batch) -> Data:
+    def turn_options(self, host: Host, batch: Batch, course: Course) -> Data:
         """For the calls of a node's turn that talk to the API."""
         options, scheduled = self.options_of(host), self.scheduled()
         start = scheduled.index(batch.hosts[0])
         remaining = (*scheduled[start:], *self.awaited_turns())
         same_id = [other.node for other in remaining if self.options_of(other)["roll_id"] == options["roll_id"]]
+        # The cluster keeps the roll open, and so remembers what is done, only for the nodes that the calls name.
+        left = [node for node, other in course.deferred.items() if other.options["roll_id"] == options["roll_id"]]
         passed_over = [*{**self.earlier.passed_over, **self.plan.passed_over()}]
         rehearsed = [*self.earlier.scheduled, *(other.node for other in scheduled[:start])]
-        claim_for = schedule.claim_seconds(seconds(options["timeout"]), len(batch.hosts), self.forks)
+        longest_timeout = max(seconds(self.options_of(other)["timeout"]) for other in batch.hosts)
+        claim_for = schedule.claim_seconds(longest_timeout, len(batch.hosts), self.forks)
         return {
             **options,
             **self.shared_options,
             "name": host.node,
-            "batch": [other.node for other in batch.hosts],
-            "nodes": [*same_id, *passed_over],
+            "batch": [other.node for other in batch.hosts if other.node not in course.deferred],
+            "nodes": [*dict.fromkeys([*left, *same_id, *passed_over])],
             "passed_over": passed_over,
             "reasons": {host.node: host.reasons},
             "rehearsed": rehearsed if self.check_mode else [],

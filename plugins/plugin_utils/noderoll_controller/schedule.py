@@ -10,6 +10,9 @@ from .hosts import Host, servers_first
 from .plan import Plan
 
 SHORTEST_CLAIM = 1800
+# In timeouts. Alone, a node's claim rests only during the user's tasks and the restart. In a batch it also rests during
+# another node's `prepared`, which takes up to 2.5 where it waits for work, and its last check and restart.
+CLAIM_ALONE, CLAIM_IN_BATCH = 3, 5
 
 
 @dataclass(frozen=True)
@@ -59,4 +62,5 @@ def _with_api_hosts(groups: Sequence[list[Host]], api_hosts: Sequence[Host]) -> 
 
 def claim_seconds(timeout: int, batch_size: int, forks: int) -> int:
     """With fewer forks than nodes, a node's claim must outlast the calls of the rest of its batch."""
-    return max(SHORTEST_CLAIM, 3 * timeout * math.ceil(batch_size / forks))
+    timeouts = CLAIM_IN_BATCH * math.ceil(batch_size / forks) if batch_size > 1 else CLAIM_ALONE
+    return max(SHORTEST_CLAIM, timeouts * timeout)

@@ -33,6 +33,18 @@ def some(names: Sequence[str], shown: int = 5) -> str:
     return ", ".join(names[:shown]) + rest
 
 
+def sentence(clause: str) -> str:
+    """Only a plain first word gets a capital, since a name must stay as it is."""
+    first = clause.partition(" ")[0]
+    text = clause[0].upper() + clause[1:] if first.isalpha() else clause
+    return text if text.endswith(".") else f"{text}."
+
+
+def workload(entry: Data) -> str:
+    """For the module's entry of a pod, or of a workload itself."""
+    return str(entry.get("workload") or f"{entry.get('kind', 'Pod')} {entry['namespace']}/{entry['name']}")
+
+
 def span(seconds: float) -> str:
     """No more exact than an estimate is."""
     minutes = round(seconds / 60)

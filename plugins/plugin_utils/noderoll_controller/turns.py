@@ -103,19 +103,38 @@ class _Taking:
         result = plain(self._task.call({**arguments, "progress_label": place}, folder, check_mode=is_rehearsal))
 
         if state == "prepared" and result.get("failed") and result.get("paused"):
-            turn.call, turn.paused, turn.finished_batch = "", result["paused"], self._step.batch
-            turn.deferral = course.paused_words(result["paused"])
+            turn.paused = result["paused"]
+            self._defer(course.paused_words(result["paused"]))
             return {"skipped": True}
+        if result.get("deferrable"):
+            # The module has given the node back, so the roll has not failed.
+            turn.note(state, {**result, "failed": False})
+            turn.running_work = result["blockers"]
+            self._defer(course.work_words(result["blockers"]))
+            return {"changed": result["changed"], "warnings": result.get("warnings", [])}
         turn.note(state, result)
         if state == "snapshotted":
             # No later turn takes one, so its time says nothing about those.
             turn.began = time.time()
         outcome = f"{name}: FAILED" if turn.failure else self._outcome(state, result)
-        return {**result, "outcome": outcome, **({"changed": False} if is_rehearsal else {})}
+        shown = {"outcome": outcome, "warnings": impact.other_warnings(result)}
+        return {**result, **shown, **({"changed": False} if is_rehearsal else {})}
+
+    def _defer(self, why: str) -> None:
+        """Ends a turn whose `prepared` has left the node in service."""
+        turn = self._turn
+        turn.call, turn.deferral, turn.finished_batch = "", why, self._step.batch
+        turn.ran_before_drain = bool(self._settings.hooks["before_drain"])
 
     def _arguments(self) -> Data:
         name, turn, roll, task = self._step.name, self._turn, self._roll, self._task
-        options = roll.turn_options(self._host, roll.batches[self._step.batch])
+        batch, turns = roll.batches[self._step.batch], task.store.turns(roll)
+        options = roll.turn_options(self._host, batch, course.so_far(roll, turns))
+        if name == "prepared" and any(turns[mate].running_work for mate in batch.names()):
+            # This call may reserve the batch anew. A mate that still waits may be given back before its turn says so,
+            # and would then stay reserved for ever.
+            waiting = {mate.node for mate in batch.hosts if mate != self._host and turns[mate.name].call == "prepared"}
+            options["batch"] = [node for node in options["batch"] if node not in waiting]
         on_host = {**self._host.reading_options(), "timeout": options["timeout"]}
         if name == "snapshotted":
             return {**roll.snapshot_host().reading_options(), "timeout": options["timeout"], "state": name}
@@ -153,8 +172,8 @@ class _Taking:
         if name == "snapshotted" and result.get("snapshot"):
             return f"etcd snapshot {result['snapshot']}"
         if name == "prepared" and turn.needs_restart:
-            moved = impact.count_moved(result["evicted"], result.get("lost_work", ()))
-            return f"taken out, {moved} pod{'' if moved == 1 else 's'} moved"
+            moved, stayed = impact.count_moved(result["evicted"], result), len(result.get("stayed", ()))
+            return f"taken out, {moved} pod{'' if moved == 1 else 's'} moved" + (f", {stayed} stayed" if stayed else "")
         if name == "prepared":
             return "needs no restart"
         if name == "inspected" and self._settings.method == "auto":

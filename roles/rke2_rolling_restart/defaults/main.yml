@@ -34,7 +34,7 @@ rke2_rolling_restart_apiserver_port: ""
 # The drain
 # `bool` makes false of a typing error, so what is not true is passed on for the module to check.
 rke2_rolling_restart_drain: "{{ 'auto' if rke2_drain_node_during_upgrade | default(true) | bool else rke2_drain_node_during_upgrade }}"
-rke2_rolling_restart_delete_emptydir_data: true  # RKE2's own pods have emptyDirs. What any pod keeps in one is lost.
+rke2_rolling_restart_delete_emptydir_data: auto
 rke2_rolling_restart_force: false
 rke2_rolling_restart_disable_eviction: false
 rke2_rolling_restart_ignore_daemonsets: true
@@ -44,7 +44,7 @@ rke2_rolling_restart_skip_wait_for_delete_timeout: ""
 rke2_rolling_restart_kubectl_args: "{{ rke2_drain_additional_args | default('') }}"
 rke2_rolling_restart_uncordon_on_failure: true
 rke2_rolling_restart_keep_available: auto
-rke2_rolling_restart_surge: false
+rke2_rolling_restart_surge: auto
 rke2_rolling_restart_evict_last: []
 rke2_rolling_restart_let_finish: [helmcharts.helm.cattle.io/chart]
 rke2_rolling_restart_let_finish_jobs: [helm-install-*, helm-delete-*]

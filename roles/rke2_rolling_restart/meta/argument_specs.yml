@@ -4,6 +4,7 @@ argument_specs:
     short_description: Restart the nodes of an RKE2 or k3s cluster, safely and in order
     description:
       - Servers go one at a time, then agents. Each node is checked, drained, restarted, proved and put back in service.
+      - A pod that an eviction would hurt stays where containers keep running. Elsewhere, no data or work is lost without your consent.
       - Any failure stops the roll, and running it again resumes it.
     author: The noderoll maintainers
     options:
@@ -15,7 +16,9 @@ argument_specs:
         choices: [service, reboot, auto]
         default: service
       rke2_rolling_restart_timeout:
-        description: The limit for each step of each node, as seconds or text such as V(90s). V(0) is no limit.
+        description: >-
+          The limit for each step of each node, as seconds or text such as V(90s), and for the wait for work that nobody will retry. A node
+          whose work outlasts it is deferred. V(0) is no limit.
         type: raw
         default: 10m
       rke2_rolling_restart_max_unavailable:
@@ -58,7 +61,8 @@ argument_specs:
         type: bool
         default: false
       rke2_rolling_restart_claim_for:
-        description: How long a drained node's claim stays live. Empty means three timeouts for each round of forks in the batch, and at least 30 minutes.
+        description: >-
+          How long a drained node's claim stays live. Empty means three timeouts, or in a batch five for each round of forks, and at least 30 minutes.
         type: raw
       rke2_rolling_restart_waive:
         description: Steps that a stopped roll still owes its node, and that this run may leave out.
@@ -67,8 +71,8 @@ argument_specs:
         choices: [reboot, before_restart_tasks, verify_tasks, after_restart_tasks, version]
       rke2_rolling_restart_skip_checks:
         description: >-
-          Any of V(health), V(storage), V(quorum), V(version) and V(api). V(api) is for expired certificates; it restarts every node, one at
-          a time and undrained, and proves them afterwards.
+          Any of V(health), V(storage), V(quorum), V(version) and V(api). V(storage) is the wait for Longhorn, Rook's Ceph and CloudNativePG.
+          V(api) is for expired certificates; it restarts every node, one at a time and undrained, and proves them afterwards.
         type: list
         elements: str
         choices: [health, storage, quorum, version, api]
@@ -110,16 +114,21 @@ argument_specs:
         type: raw
       rke2_rolling_restart_drain:
         description: >-
-          V(auto) drains, unless no other node can take pods or the node is not Ready. V(true) always does. V(false) only cordons. Defaults
-          to V(auto), or to V(false) where C(rke2_drain_node_during_upgrade) is false.
+          V(auto) moves the pods that can move without harm, and lets the others stay. It empties the node for a reboot, the method V(auto), a
+          new minor version, or tasks before the restart. V(movable) says that those tasks leave containers running. V(true) always empties
+          the node, and V(false) only cordons it. Defaults to V(auto), or to V(false) where C(rke2_drain_node_during_upgrade) is false.
         type: raw
       rke2_rolling_restart_delete_emptydir_data:
-        description: Also move pods with an emptyDir volume, whose data is lost. RKE2's own pods have such volumes.
-        type: bool
-        default: true
+        description: >-
+          Whose emptyDir data may be deleted. V(auto) covers only scratch space, V(true) all, and V(false) none. A list of label selectors
+          covers the pods that match one of them, besides scratch space. The plan prints the list that a roll needs.
+        type: raw
+        default: auto
       rke2_rolling_restart_force:
-        description: Also remove pods that no controller will replace.
-        type: bool
+        description: >-
+          Evict pods that no controller will replace, and work that nobody will retry. V(true), or a list of label selectors. The plan prints
+          the list that a roll needs.
+        type: raw
         default: false
       rke2_rolling_restart_disable_eviction:
         description: Delete pods instead of evicting them. This ignores disruption budgets.
@@ -147,14 +156,16 @@ argument_specs:
         default: true
       rke2_rolling_restart_keep_available:
         description: >-
-          Keep one ready pod of each workload with several replicas until another is ready elsewhere. V(auto) goes on with a warning where none
-          can become ready. V(true) refuses every interruption that it can foresee. V(false) evicts all at once.
+          Keep as many pods of each workload ready as its budget or its own rollout would. V(auto) accepts only the interruptions that cannot be
+          avoided, which the plan lists. V(true) refuses those too. V(false) evicts all at once.
         type: raw
         default: auto
       rke2_rolling_restart_surge:
-        description: Have the only replica of a Deployment Ready elsewhere before its old pod goes.
-        type: bool
-        default: false
+        description: >-
+          Have the only replica of a Deployment Ready elsewhere before its old pod goes. V(auto) does that where the node must be empty and it
+          is safe, V(true) also where the pod could stay, and V(false) never.
+        type: raw
+        default: auto
       rke2_rolling_restart_evict_last:
         description: Label selectors, each a later wave of the drain.
         type: list
