@@ -1,4 +1,4 @@
-"""`make demo`: upgrades three nodes with a pause on the way, then shows a roll that fails and says why."""
+"""`make demo`: upgrades three nodes with a pause, then shows a pod that stays and a service that is saved."""
 
 import json
 import shlex
@@ -108,14 +108,38 @@ def show_resume(cluster: Client, info: Json) -> None:
     )
 
 
-def show_failure(cluster: Client, info: Json) -> None:
-    say("Now the web image cannot be pulled any more. This roll must stop, and say why")
-    cluster.call("pods.behave", labels={"app": "web"}, sim={"run": "image-pull"})
+def show_care(cluster: Client, info: Json) -> None:
+    say("Deploying monitoring/prometheus on the server, with its data in an emptyDir, and 3 of shop/cart on agent-1")
+    storage = {
+        "volumes": [{"name": "data", "emptyDir": {}}],
+        "containers": [{"name": "app", "image": "app", "volumeMounts": [{"name": "data", "mountPath": "/prometheus"}]}],
+    }
+    [before] = cluster.call("workload", name="prometheus", namespace="monitoring", node="server-1", pod_spec=storage)
+    carts = cluster.call("workload", name="cart", namespace="shop", replicas=3, node="agent-1")
+    expect(before["spec"]["nodeName"] == "server-1", "Prometheus to be on the server")
+    expect({pod["spec"]["nodeName"] for pod in carts} == {"agent-1"}, "all of cart to be on agent-1")
+    cluster.call("monitor.track", selector="app=cart")
+    earlier_restarts = len(cluster.call("restarts"))
+
+    say("Nobody knows that cart's image cannot be pulled any more. A plain restart, with no variable about pods")
+    cluster.call("pods.behave", labels={"app": "cart"}, sim={"run": "image-pull"})
     folder = Path(info["scratch"], "diagnostics")
-    expect(roll(info, timeout="15s", diagnostics_dir=str(folder)) != 0, "the roll to fail")
+    expect(roll(info, diagnostics_dir=str(folder)) != 0, "the roll to stop")
+
+    restarts = cluster.call("restarts")[earlier_restarts:]
+    [after] = cluster.call("list", kind="Pod", labels="app=prometheus")
+    seen = cluster.call("monitor.report")
     causes = [json.loads(path.read_text())["msg"] for path in folder.rglob("*.json")]
+    expect([restart["node"] for restart in restarts] == ["server-1"], "only the server to be restarted")
+    expect(after["metadata"]["uid"] == before["metadata"]["uid"], "Prometheus to keep its pod")
+    expect(seen["lowest_ready"]["app=cart"] == 2, "two pods of cart to stay ready")
+    expect(not seen["cordoned"] and not seen["claimed"], "agent-1 to be back in service")
     expect(any("ImagePullBackOff" in cause for cause in causes), "a diagnostics file that names the cause")
-    say("That failure was meant. Its cause stays in the cluster, for whoever looks in the morning")
+    say(
+        "Seen from outside: server-1 restarted, and Prometheus kept its pod and so its data. "
+        "2 of 3 cart pods were always ready, and agent-1 is back in service"
+    )
+    say("The cause of the stop stays in the cluster, for whoever looks in the morning")
     control(info, "status")
 
 
@@ -130,7 +154,7 @@ def main() -> None:
         cluster.call("monitor.track", selector="app=web")
         show_pause(cluster, info)
         show_resume(cluster, info)
-        show_failure(cluster, info)
+        show_care(cluster, info)
     say("Done. The cluster and its files are gone")
 
 
