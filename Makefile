@@ -116,7 +116,7 @@ lint: ## Run every linter
 	actionlint
 	ansible-lint $(BLOCKING_IO)
 
-demo: ## Upgrade a three-node cluster on loopback, with a pause, and show one failure
+demo: ## Upgrade a three-node cluster on loopback, with a pause; then show a pod that stays and a service that is saved
 	@scripts/setup rust kubernetes python
 	@$(MAKE) --no-print-directory build
 	@python -m harness.demo

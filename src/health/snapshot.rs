@@ -9,6 +9,9 @@ use super::pod_index::PodIndex;
 use crate::cluster::model::{Budget, Node, Pod, Stamp, Workload, WorkloadKind, lookalike_group};
 use crate::progress::{Cause, Finding};
 
+/// A smaller number at the end of a Job's name, as in `migrate-2`, is no time of a CronJob's.
+const MINUTES_UNTIL_2020: u32 = 26_297_280;
+
 /// Identifies a pod's owner. Pods are counted by owner, since a replacement has another name.
 #[derive(Clone, Debug, Deserialize, Hash, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct OwnerKey {
@@ -93,7 +96,7 @@ impl Snapshot {
         };
         // All Jobs of a CronJob count as one owner. Their names are the CronJob's plus the start time in minutes.
         if let Some((schedule, minute)) = pod.owned_by("Job").and_then(|job| job.rsplit_once('-'))
-            && minute.parse::<u32>().is_ok()
+            && minute.parse::<u32>().is_ok_and(|minute| minute >= MINUTES_UNTIL_2020)
         {
             return OwnerKey::new("CronJob", &pod.namespace, schedule);
         }
@@ -155,6 +158,7 @@ mod tests {
             (owned("apps/v1", "ReplicaSet", "my-web-5d8f"), "Deployment shop/my-web"),
             (owned("apps/v1", "ReplicaSet", "lone-5d8f"), "ReplicaSet shop/lone-5d8f"),
             (owned("batch/v1", "Job", "at-night-29000000"), "CronJob shop/at-night"),
+            (owned("batch/v1", "Job", "migrate-2"), "Job shop/migrate-2"),
             (owned("apps.kruise.io/v1", "StatefulSet", "db"), "StatefulSet.apps.kruise.io shop/db"),
         ] {
             (metadata["namespace"], metadata["name"]) = (json!("shop"), json!("a-pod"));

@@ -41,8 +41,9 @@ impl Ledger {
         run.to_do.retain(|node| !passed_over.contains(&node));
         run.ending = Some(Ending::Deferred(why.into()));
         let (left, done) = (run.to_do.clone(), run.done.clone());
+        let jobs = run.other_jobs.iter().chain([&run.job, &scope.job]).cloned().collect();
         self.runs.retain(|run| !run.to_do.is_empty());
-        self.defer_roll(&left, done, caller);
+        self.defer_roll(&left, done, jobs, caller);
         left
     }
 }

@@ -97,8 +97,15 @@ impl Ledger {
         self.rolls.retain(|roll| !roll.pending.is_empty());
     }
 
-    /// `done` is what the run knows to be finished. With `resume_within: 0`, no roll has noted that.
-    pub(super) fn defer_roll(&mut self, left: &[String], done: BTreeMap<String, Stamp>, caller: Caller<'_>) {
+    /// `done` is what the run knows to be finished. With `resume_within: 0`, no roll has noted that. A later run
+    /// with any of its `jobs` resumes it.
+    pub(super) fn defer_roll(
+        &mut self,
+        left: &[String],
+        done: BTreeMap<String, Stamp>,
+        jobs: BTreeSet<String>,
+        caller: Caller<'_>,
+    ) {
         self.drop_passed_over(caller);
         if caller.scope.roll_id.is_some() || left.is_empty() || done.is_empty() {
             return;
@@ -109,7 +116,7 @@ impl Ledger {
         roll.done.retain(|node, _| !left.contains(node));
         roll.done.extend(done);
         let deferral = roll.deferred.get_or_insert_default();
-        deferral.jobs.insert(caller.scope.job.clone());
+        deferral.jobs.extend(jobs);
         deferral.holder = None;
     }
 

@@ -19,6 +19,9 @@ pub struct RunRecord {
     pub anonymous: bool,
     pub roll_id: Option<RollId>,
     pub job: String,
+    /// Those of its finished nodes that had options of their own.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub other_jobs: BTreeSet<String>,
     pub to_do: Vec<String>,
     pub done: BTreeMap<String, Stamp>,
     /// How many of `done` earlier runs did.
@@ -124,6 +127,7 @@ impl Ledger {
             anonymous: run.anonymous,
             roll_id: scope.roll_id.clone(),
             job: scope.job.clone(),
+            other_jobs: BTreeSet::new(),
             to_do: scope.nodes.iter().filter(is_to_do).cloned().collect(),
             resumed: done.len(),
             done,
@@ -149,6 +153,7 @@ impl Ledger {
             run.to_do.retain(|it| it != node && !(is_own && passed_over.contains(it)));
             if is_own {
                 run.done.insert(node.into(), caller.now);
+                run.other_jobs.extend(Some(caller.scope.job.clone()).filter(|job| *job != run.job));
                 let turns = run.done.len().saturating_sub(run.resumed).max(1) as u64;
                 run.seconds_per_node = Some(caller.now.since(run.began).as_secs().div_ceil(turns));
                 is_complete = run.to_do.is_empty();

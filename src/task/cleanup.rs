@@ -95,7 +95,11 @@ pub async fn after(cx: &Context, failure: &Failure) -> Aftermath {
         && cx.report.drain.borrow().waits_only_for_work();
     aftermath.left = left.map(|left| (node.name.clone(), left));
     if is_told {
-        let reason = if claimed { "RollFailed" } else { "DrainFailed" };
+        let reason = match claimed {
+            true if aftermath.is_deferrable => "RollDeferred",
+            true => "RollFailed",
+            false => "DrainFailed",
+        };
         cx.nodes(api).post_event(node, reason, &format!("{} {aftermath}", failure.message)).await;
     }
     aftermath

@@ -66,3 +66,15 @@ fn a_deferred_roll_ends_when_its_last_nodes_need_no_turn_any_more() {
 
     cluster.assert_nothing_left();
 }
+
+#[test]
+fn a_deferred_roll_is_resumed_by_hosts_whose_jobs_differ() {
+    let cluster = idle_agents(2);
+    let run = |holder, more| merged(json!({"holder": holder, "nodes": ["agent-1", "agent-2"]}), more);
+    cluster.roll("agent-1", run("first", json!({}))).run().succeeded();
+    cluster.run(run("first", json!({"state": "deferred", "expect_reboot": true}))).succeeded();
+
+    let planned = cluster.run(run("second", json!({"state": "planned"}))).succeeded();
+
+    assert_eq!(planned.column("plan", "action"), ["skip", "roll"]);
+}
