@@ -18,7 +18,7 @@ from .disk import Disks
 from .host import CHECKOUT, IMAGE, KUBERNETES, PREVIOUS_KUBERNETES, SCRIPTS, LabError, run
 from .topology import RKE2, TOPOLOGIES
 
-STOCK = Path(__file__).with_name("stock.yaml")
+STOCK = Path(__file__).with_name("stock")
 START_TIMEOUT = 300
 START_DELAY = 2.0
 BUSY_PROCESSES_PER_NODE = 4
@@ -55,7 +55,7 @@ class Lab:
         """Start the nodes and wait until all are Ready. On failure, remove the lab again.
 
         With `outdated` they run the previous release. Each start of a unit pauses twice for `start_delay` seconds.
-        With `stock`, a cluster of RKE2 gets the workloads of a new install.
+        With `stock`, the cluster gets the workloads of a new install of its distribution.
         """
         host.require()
         host.build_image()
@@ -71,7 +71,7 @@ class Lab:
             for node in self.topology.nodes:
                 self.power_on(node.host)
             _retry(self._label_servers, START_TIMEOUT)
-            if stock and self.topology.distribution == RKE2:
+            if stock:
                 self._install_stock()
         except BaseException:
             self.down()
@@ -197,8 +197,9 @@ class Lab:
         def kubectl(*arguments: str) -> None:
             _retry(lambda: self.kubectl("--namespace=kube-system", *arguments), START_TIMEOUT)
 
-        kubectl("apply", f"--filename={STOCK}")
-        if len(self.topology.nodes) == 1:
+        distribution = self.topology.distribution
+        kubectl("apply", f"--filename={STOCK / distribution.name}.yaml")
+        if distribution == RKE2 and len(self.topology.nodes) == 1:
             # As CoreDNS's autoscaler would.
             kubectl("scale", "deployment/rke2-coredns-rke2-coredns", "--replicas=1")
         kubectl("rollout", "status", "daemonsets,deployments", "--timeout=10s")

@@ -1,5 +1,5 @@
 ---
-# What a new RKE2 cluster runs besides its static pods. Canal and CoreDNS are placed as in its charts.
+# What a new RKE2 cluster runs besides its static pods. Labels, placement and emptyDirs are as in its charts.
 # The programs are busybox, and the probes are more frequent, so that the hold after each restart stays short.
 apiVersion: apps/v1
 kind: DaemonSet
@@ -80,6 +80,41 @@ spec:
       priorityClassName: system-cluster-critical
       containers:
         - {name: autoscaler, image: "busybox:stable"}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: rke2-metrics-server, namespace: kube-system}
+spec:
+  selector:
+    matchLabels: &metrics-server
+      app: rke2-metrics-server
+      app.kubernetes.io/name: rke2-metrics-server
+      app.kubernetes.io/instance: rke2-metrics-server
+  template:
+    metadata:
+      labels: *metrics-server
+    spec:
+      priorityClassName: system-cluster-critical
+      nodeSelector: {kubernetes.io/os: linux}
+      containers:
+        - name: metrics-server
+          image: busybox:stable
+          command: [sh, -c, "echo ok >/tmp/readyz; trap exit TERM; httpd -f -p 10250 -h /tmp & wait"]
+          readinessProbe:
+            httpGet: {path: /readyz, port: 10250}
+            periodSeconds: 2
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: rke2-metrics-server, namespace: kube-system}
+spec:
+  selector: {app.kubernetes.io/name: rke2-metrics-server}
+  ports:
+    - {port: 443, targetPort: 10250}
 ---
 apiVersion: batch/v1
 kind: Job
