@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import partial
 
-from bench.measure import Bench, Run, Sample, figure, module, succeeded
+from bench.measure import EVICT_ALL, Bench, Run, Sample, figure, module, succeeded
 from harness import HarnessError, Json
 from harness.crowd import numbered
 
@@ -13,7 +13,7 @@ def batch(bench: Bench) -> None:
     nodes = 20 if bench.small else 1000
     info = _crowded(bench, nodes, pods=20 * nodes, owners=2 * nodes)
     for limit in ("1", "5%", "25%", "100%"):
-        plan = succeeded(Run(info, module(info, state="planned", max_unavailable=limit)).finish())
+        plan = succeeded(Run(info, module(info, state="planned", max_unavailable=limit, **EVICT_ALL)).finish())
         figure(f"the plan at max_unavailable {limit}: CPU", plan.cpu, 3, "s")
     _first_calls(bench, info, nodes // 4, "20 pods each")
 
@@ -49,7 +49,7 @@ def whole(bench: Bench) -> None:
 
 def _of(batch: list[str]) -> Json:
     # No kubelet confirms that a pod has stopped, and no controller replaces it.
-    draining = {"grace_period": 0, "keep_available": False}
+    draining = {"grace_period": 0, "keep_available": False, **EVICT_ALL}
     return {"holder": "bench", "batch": batch, "max_unavailable": len(batch), "timeout": "1h", **draining}
 
 

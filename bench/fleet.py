@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import mean
 
-from bench.measure import Bench, Run, figure, module, succeeded
+from bench.measure import EVICT_ALL, Bench, Run, figure, module, succeeded
 from harness import Json
 from harness.crowd import numbered
 
@@ -62,7 +62,7 @@ def _roll(bench: Bench, nodes: int, pods: int, most_of_healthy: float) -> Cost:
 
 def _turn(bench: Bench, info: Json, names: list[str], number: int) -> Cost:
     # No kubelet confirms that a pod has stopped.
-    options = {"name": names[number], "nodes": names, "holder": "bench", "grace_period": 0}
+    options = {"name": names[number], "nodes": names, "holder": "bench", "grace_period": 0, **EVICT_ALL}
     pods = bench.cluster.call("list", kind="Pod", fields=f"spec.nodeName={names[number]}")
     prepared = _call(bench, info, state="prepared", **options)
     # The scheduler prefers the least allocated nodes: the one that was drained last, and before that any.

@@ -15,6 +15,8 @@ from harness.client import Client
 MODULE = Path(os.environ.get("NODEROLL_BIN", ROOT / "library/noderoll"))
 GNU_TIME = ROOT / ".tools/time/bin/time"
 DEADLINE = 1800
+# By default a restart leaves some pods in place. The cases measure drains, so a roll evicts every pod.
+EVICT_ALL: Json = {"drain": True, "surge": False}
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,18 @@
 """Whole rolls through the role."""
 
+import json
 import subprocess
 
-from bench.measure import Bench, Run, Sample, figure, race, succeeded
-from harness import ROOT, HarnessError, playbook
+from bench.measure import EVICT_ALL, Bench, Run, Sample, figure, race, succeeded
+from harness import ROOT, HarnessError, Json, playbook
 
 RESTART_SECONDS = 5
+
+
+def _roll_agents(info: Json, **variables: object) -> Sample:
+    extra = {f"rke2_rolling_restart_{name}": value for name, value in (EVICT_ALL | variables).items()}
+    command = playbook.command(info, playbook.ROLL, "--limit=workers", f"--extra-vars={json.dumps(extra)}")
+    return succeeded(Run(info, command).finish())
 
 
 def agents(bench: Bench) -> None:
@@ -20,8 +27,7 @@ def agents(bench: Bench) -> None:
         web = {"replicas": 2 * count, "budget": {"maxUnavailable": "25%"}, "sim": {"start": 1, "stop": 0.2}}
         bench.cluster.call("workload", name="web", probe=2, **web)
         bench.cluster.call("workload", name="cni", kind="DaemonSet", probe=2)
-        setting = f"--extra-vars=rke2_rolling_restart_max_unavailable={max_unavailable}"
-        sample = succeeded(Run(info, playbook.command(info, playbook.ROLL, "--limit=workers", setting)).finish())
+        sample = _roll_agents(info, max_unavailable=max_unavailable)
         if sorted(restart["node"] for restart in bench.cluster.call("restarts")) != sorted(names):
             raise HarnessError("the roll did not restart each agent once")
         return sample
@@ -35,7 +41,7 @@ def hosts(bench: Bench) -> None:
     """The CPU of the playbook and all its calls, for each of 4, 40 and 200 idle agents. It takes about 15 minutes."""
     for count in (2, 4) if bench.small else (4, 40, 200):
         info = bench.cluster.reset(servers=1, agents=count)
-        sample = succeeded(Run(info, playbook.command(info, playbook.ROLL, "--limit=workers")).finish())
+        sample = _roll_agents(info)
         if len(bench.cluster.call("restarts")) != count:
             raise HarnessError("the roll did not restart each agent once")
         figure(f"{count} hosts: CPU for each", sample.cpu / count, unit="s")

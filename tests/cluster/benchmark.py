@@ -23,6 +23,8 @@ STEPS = ("check", "drain", "restart", "prove", "settle")
 PLAIN_STEPS = {"Drain": "drain", "Restart": "restart", "Uncordon": "settle", "Wait": "settle"}
 HOLD, ANSIBLE, TOTAL, UNHELD = "hold for probes", "Ansible's own share", "total", "total without the hold"
 MOVED, OUTSIDE, BARE = "pods moved", "  of it, outside the turns", "  a playbook of bare calls"
+# The plain loop empties every node, emptyDirs and all, so the playbook must too.
+AS_THE_LOOP = {"rke2_rolling_restart_drain": True, "rke2_rolling_restart_delete_emptydir_data": True}
 SERVICES = {"three": "three replicas on one node", "single": "one replica, with surge"}
 
 
@@ -51,9 +53,10 @@ def plain_figures(run):
     return {**figures, TOTAL: run.seconds, UNHELD: run.seconds}
 
 
-def full_roll(cluster, playbook, scratch, *arguments):
+def full_roll(cluster, playbook, scratch, surge):
     restarted = cluster.count_restarts()
-    run = Run(cluster.inventory, scratch, *arguments, playbook=playbook)
+    variables = AS_THE_LOOP | {"rke2_rolling_restart_surge": surge}
+    run = Run(cluster.inventory, scratch, "-e", json.dumps(variables), playbook=playbook)
     if run.wait():
         sys.exit(f"{playbook.name} failed:\n{run.output}")
     assert restarted() == cluster.servers + cluster.agents
@@ -63,7 +66,7 @@ def full_roll(cluster, playbook, scratch, *arguments):
 
 def time_by_step(cluster, playbook, scratch):
     with cluster.workload():
-        run = full_roll(cluster, playbook, scratch)
+        run = full_roll(cluster, playbook, scratch, surge=False)
         if playbook != ROLL:
             return plain_figures(run)
         bare = Run(cluster.inventory, scratch, playbook=BARE_CALLS).succeeds()
@@ -73,7 +76,7 @@ def time_by_step(cluster, playbook, scratch):
 def gaps(cluster, playbook, scratch):
     """A roll of its own, so that neither the client nor the waits for these Services are in the times."""
     with called_services(cluster) as services:
-        full_roll(cluster, playbook, scratch, "-e", json.dumps({"rke2_rolling_restart_surge": True}))
+        full_roll(cluster, playbook, scratch, surge=True)
     assert all(calls.has_moved() for calls in services.values())
     return {name: calls.seconds_without_backend() for name, calls in services.items()}
 
