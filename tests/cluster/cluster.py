@@ -38,6 +38,11 @@ def is_ready(item):
     return condition(item, "Ready").get("status") == "True"
 
 
+def belongs_to_node(pod):
+    """Whether it is a static pod or a DaemonSet's."""
+    return any(owner["kind"] in ("Node", "DaemonSet") for owner in pod["metadata"].get("ownerReferences", []))
+
+
 class Host:
     def __init__(self, name, inventory):
         self.name = name
@@ -102,6 +107,11 @@ class Cluster:
         """The node of each of the workload's pods, by UID."""
         pods = self.get("pods", f"--namespace={NAMESPACE}", f"--selector=app={app}")
         return {pod["metadata"]["uid"]: pod["spec"].get("nodeName") for pod in pods}
+
+    def drainable_pods(self):
+        """The node of each running pod that `kubectl drain` would evict, by UID."""
+        pods = self.get("pods", "--all-namespaces", "--field-selector=status.phase=Running")
+        return {pod["metadata"]["uid"]: pod["spec"]["nodeName"] for pod in pods if not belongs_to_node(pod)}
 
     def assert_healthy(self, cordoned=()):
         """Every node and pod is Ready, and no roll has left a trace, apart from the records of roll ids."""

@@ -5,7 +5,9 @@ import pytest
 
 from lab.lifecycle import Lab
 
-pytest.register_assert_rewrite("cluster.cluster", "cluster.playbook", "cluster.monitored", "cluster.services")
+pytest.register_assert_rewrite(
+    "cluster.cluster", "cluster.fragile", "cluster.playbook", "cluster.monitored", "cluster.services"
+)
 
 from .cluster import Cluster, eventually  # noqa: E402
 from .playbook import ROLL, Run  # noqa: E402

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
 import time
+from itertools import takewhile
 from pathlib import Path
 
 from lab.host import CHECKOUT
@@ -57,6 +59,19 @@ class Run:
     @property
     def module_calls(self):
         return [task for task in self.tasks if {"rc", "step", "elapsed"} <= task["result"].keys()]
+
+    def reasons_to_stay(self):
+        """Why the module left a workload's pods on their nodes, by workload."""
+        stayed = [pod for call in self.module_calls for pod in call["result"].get("stayed", ())]
+        return {pod["workload"]: pod["reason"] for pod in stayed}
+
+    def column(self, heading):
+        """The cells under a heading of the final table, by node."""
+        lines = self.output.splitlines()
+        top = max(number for number, line in enumerate(lines) if re.match(r"\s*NODE +OUTCOME ", line))
+        headings, *rows = (re.split(r"  +", line.strip()) for line in lines[top:])
+        nodes = takewhile(lambda row: len(row) == len(headings), rows)
+        return {row[0]: row[headings.index(heading)] for row in nodes}
 
     def wait(self):
         status = self._process.wait(DEADLINE)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .cluster import NAMESPACE, eventually
 from .conftest import REPLICAS
+from .fragile import REASONS_TO_STAY, fragile_pods_survive
 from .monitored import monitored
 from .services import called_services
 
@@ -37,12 +38,13 @@ def test_full_roll_keeps_service_and_quorum_and_is_idempotent_for_its_id(cluster
     web, agents = cluster.pods("web"), cluster.pods("agent")
     restarted = cluster.count_restarts()
 
-    with called_services(cluster) as services, monitored(cluster) as observed:
+    with fragile_pods_survive(cluster), called_services(cluster) as services, monitored(cluster) as observed:
         run = roll(cluster, id=roll_id, surge=True).succeeds()
         cluster.assert_healthy()
 
     assert {name: calls.failed() for name, calls in services.items()} == {"three": [], "single": []}
     assert all(calls.has_moved() for calls in services.values())
+    assert run.reasons_to_stay().items() >= REASONS_TO_STAY.items()
     assert "Interruptions were not measured" not in run.output
     assert not re.search(r"Deployment noderoll-\S+  +\d", run.output), "the table names an interruption"
     assert restarted() == order

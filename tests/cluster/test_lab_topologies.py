@@ -1,4 +1,7 @@
-"""Clusters of several shapes roll with default options. All but the one of five nodes get a lab of their own."""
+"""Stock clusters of several shapes roll with default options, by a restart and by a reboot.
+
+All but the one of five nodes get a lab of their own.
+"""
 
 import contextlib
 from datetime import datetime
@@ -9,13 +12,17 @@ import yaml
 
 from lab.lifecycle import Lab
 
-from .cluster import Cluster, condition, eventually
+from .cluster import Cluster, belongs_to_node, condition, eventually
+from .fragile import REASONS_TO_STAY, fragile_pods_survive
 from .monitored import monitored
+from .services import called_services
 
 pytestmark = pytest.mark.usefixtures("lab_only")
 
 NEVER_READY = Path(__file__).with_name("never_ready.yaml")
 CONTROL_PLANE = {"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+# A new kubelet reports a running pod as not Ready until it has probed it, which took up to 0.3 s.
+FIRST_PROBE_SECONDS = 1
 
 
 @contextlib.contextmanager
@@ -35,17 +42,44 @@ def node_containers(cluster):
     return {
         (pod["spec"]["nodeName"], container["name"]): container.get("containerID")
         for pod in system_pods(cluster)
-        if any(owner["kind"] in ("Node", "DaemonSet") for owner in pod["metadata"].get("ownerReferences", []))
+        if belongs_to_node(pod)
         for container in pod["status"].get("containerStatuses", [])
     }
 
 
-def roll_rke2(cluster, roll):
-    """Rolls with default options, and gives the names of the containers that were replaced, by host."""
+def restart_all(cluster, roll):
+    """Rolls with default options. The table must count the pods that are still where they were."""
+    before = cluster.drainable_pods()
+
+    run = roll(cluster).succeeds()
+
+    stayed = [node for _, node in before.items() & cluster.drainable_pods().items()]
+    assert run.column("PODS STAYED") == {node: str(stayed.count(node)) for node in cluster.node_names.values()}
+    return run
+
+
+def reboot_all(cluster, roll):
+    """Rolls with no variable but the method. Every host must boot once, in order."""
+    old_boots = {host: host.boot_id() for host in cluster.hosts}
+    restarted = cluster.count_restarts()
+
+    run = roll(cluster, method="reboot").succeeds()
+
+    assert restarted() == cluster.servers + cluster.agents
+    for host, old_boot in old_boots.items():
+        assert cluster.node(host)["status"]["nodeInfo"]["bootID"] == host.boot_id() != old_boot
+    # The add-ons' emptyDirs are scratch, so their loss needs no consent and is not reported.
+    assert not any(call["result"].get("deleted_data") or call["result"].get("lost_work") for call in run.module_calls)
+    assert cluster.cordoned() == []
+    assert not cluster.stored().get("claims")
+
+
+def restart_rke2(cluster, roll):
+    """Rolls with default options. Gives the run, and the names of the containers that were replaced, by host."""
     before = node_containers(cluster)
     restarted = cluster.count_restarts()
 
-    run = roll(cluster).succeeds()
+    run = restart_all(cluster, roll)
 
     after = node_containers(cluster)
     assert after.keys() == before.keys()
@@ -58,7 +92,7 @@ def roll_rke2(cluster, roll):
         assert ready["status"] == "True"
         assert datetime.fromisoformat(ready["lastTransitionTime"]).timestamp() <= ended[host.name]
     replaced = [key for key in before if after[key] != before[key]]
-    return {host.name: {name for on, name in replaced if on == node} for host, node in cluster.node_names.items()}
+    return run, {host.name: {name for on, name in replaced if on == node} for host, node in cluster.node_names.items()}
 
 
 def test_one_node_is_not_drained_and_what_was_never_ready_does_not_stop_it(roll):
@@ -76,7 +110,7 @@ def test_one_node_is_not_drained_and_what_was_never_ready_does_not_stop_it(roll)
         eventually(are_as_on_a_real_cluster)
         pods = cluster.pods("web")
 
-        replaced = roll_rke2(cluster, roll)
+        _, replaced = restart_rke2(cluster, roll)
 
         # The controllers exit if the API is away for long enough that they lose their Leases.
         assert replaced["s1"] - {"kube-controller-manager", "kube-scheduler"} == {"kube-apiserver", "kube-proxy"}
@@ -84,6 +118,10 @@ def test_one_node_is_not_drained_and_what_was_never_ready_does_not_stop_it(roll)
         are_as_on_a_real_cluster()
         assert cluster.cordoned() == []
         assert cluster.stored() == {}
+
+        reboot_all(cluster, roll)
+
+        are_as_on_a_real_cluster()
 
 
 def test_two_nodes_roll_though_coredns_has_nowhere_to_go(roll):
@@ -94,24 +132,43 @@ def test_two_nodes_roll_though_coredns_has_nowhere_to_go(roll):
     with lab_of("pair") as cluster:
         before = dns()
 
-        replaced = roll_rke2(cluster, roll)
+        run, replaced = restart_rke2(cluster, roll)
 
         assert replaced == {"s1": {"kube-proxy"}, "a1": {"kube-proxy"}}
         cluster.assert_healthy()
+        assert dns() == before
+        reasons = run.reasons_to_stay()
+        assert reasons["Deployment kube-system/rke2-coredns-rke2-coredns"] == "NoPlace"
+        assert reasons["Deployment kube-system/rke2-metrics-server"] == "OnlyReplica"
+        assert cluster.stored() == {}
+        pods = cluster.drainable_pods()
+
+        reboot_all(cluster, roll)
+
+        cluster.assert_healthy()
+        assert not pods.keys() & cluster.drainable_pods().keys()
         assert not before.keys() & dns().keys()
         assert sorted(dns().values()) == ["node-a1", "node-s1"]
         assert cluster.stored() == {}
 
 
-def test_five_nodes_roll_through_renewed_certificates_and_a_lagging_voter(cluster, roll):
+def test_five_nodes_keep_data_work_and_services_through_renewed_certificates_and_a_lagging_voter(cluster, roll):
     aged = cluster.servers[:2]
     for server in aged:
         server.run("rke2", "age-certificates")
 
-    with monitored(cluster) as observed:
-        replaced = roll_rke2(cluster, roll)
+    with fragile_pods_survive(cluster), called_services(cluster) as services, monitored(cluster) as observed:
+        run, replaced = restart_rke2(cluster, roll)
         cluster.assert_healthy()
 
+    assert run.reasons_to_stay().items() >= REASONS_TO_STAY.items()
+    three, single = services["three"], services["single"]
+    assert three.has_moved()
+    assert three.failed() == []
+    # The only replica stays, and answers whenever its kubelet has it Ready.
+    assert not single.has_moved()
+    assert [call for call in single.failed() if call.ready] == []
+    assert single.seconds_without_backend() < FIRST_PROBE_SECONDS
     for host in cluster.hosts:
         assert replaced[host.name] == {"kube-proxy"} | (CONTROL_PLANE if host in aged else set())
     assert [nodes for nodes in observed.of("not voting") if nodes] == [[cluster.node_names[host]] for host in aged]
@@ -122,14 +179,33 @@ def test_five_nodes_roll_through_renewed_certificates_and_a_lagging_voter(cluste
         server.run("openssl", "x509", "-in", certificate, "-checkend", 300 * 86400)
 
 
+def test_five_nodes_reboot(cluster, roll):
+    pods = cluster.drainable_pods()
+
+    reboot_all(cluster, roll)
+
+    cluster.assert_healthy()
+    assert not pods.keys() & cluster.drainable_pods().keys()
+
+
 def test_split_k3s_rolls_through_sudo(roll):
+    add_ons = ("coredns", "local-path-provisioner", "metrics-server", "traefik")
+
     with lab_of("split") as cluster:
         pods = cluster.pods("web")
         restarted = cluster.count_restarts()
 
-        roll(cluster).succeeds()
+        run = restart_all(cluster, roll)
 
         assert [(host.name, host.unit) for host in restarted()] == [("e1", "k3s"), ("c1", "k3s"), ("a1", "k3s-agent")]
         assert not pods.keys() & cluster.pods("web").keys()
+        assert run.reasons_to_stay() == {f"Deployment kube-system/{name}": "OnlyReplica" for name in add_ons}
         cluster.assert_healthy()
+        assert cluster.stored() == {}
+        pods = cluster.drainable_pods()
+
+        reboot_all(cluster, roll)
+
+        cluster.assert_healthy()
+        assert not pods.keys() & cluster.drainable_pods().keys()
         assert cluster.stored() == {}
