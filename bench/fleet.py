@@ -61,8 +61,9 @@ def _roll(bench: Bench, nodes: int, pods: int, most_of_healthy: float) -> Cost:
 
 
 def _turn(bench: Bench, info: Json, names: list[str], number: int) -> Cost:
-    # No kubelet confirms that a pod has stopped.
-    options = {"name": names[number], "nodes": names, "holder": "bench", "grace_period": 0, **EVICT_ALL}
+    # No kubelet confirms that a pod has stopped, and no controller replaces it while the drain waits.
+    draining = {"grace_period": 0, "keep_available": False, **EVICT_ALL}
+    options = {"name": names[number], "nodes": names, "holder": "bench", **draining}
     pods = bench.cluster.call("list", kind="Pod", fields=f"spec.nodeName={names[number]}")
     prepared = _call(bench, info, state="prepared", **options)
     # The scheduler prefers the least allocated nodes: the one that was drained last, and before that any.

@@ -85,8 +85,11 @@ def test_killed_run_resumes(cluster, roll):
 
 
 def test_blocked_drain_is_shown_and_ctrl_c_undoes_it(cluster, roll):
-    def allow_unavailable(count):
-        patch = json.dumps({"spec": {"maxUnavailable": count}})
+    # The plan refuses a budget that can never open. An operator may open its own, so the drain waits for that one.
+    operator = {"apiVersion": "example.com/v1", "kind": "Shop", "name": "web", "uid": str(uuid.uuid4())}
+
+    def allow_unavailable(count, owners=()):
+        patch = json.dumps({"metadata": {"ownerReferences": owners}, "spec": {"maxUnavailable": count}})
         cluster.api.kubectl("patch", "pdb/web", f"--namespace={NAMESPACE}", "--type=merge", f"--patch={patch}")
 
     def names_the_budget():
@@ -95,9 +98,9 @@ def test_blocked_drain_is_shown_and_ctrl_c_undoes_it(cluster, roll):
     pods = cluster.pods("web")
     host = next(host for host in reversed(cluster.hosts) if cluster.node_names[host] in pods.values())
     restarted = cluster.count_restarts()
-    allow_unavailable(0)
+    allow_unavailable(0, owners=[operator])
     try:
-        run = roll(cluster, limit=[host])
+        run = roll(cluster, limit=[host], drain=True)
         eventually(names_the_budget, 120)
         assert cluster.cordoned() == [host]
 

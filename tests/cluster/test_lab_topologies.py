@@ -54,7 +54,7 @@ def restart_all(cluster, roll):
     run = roll(cluster).succeeds()
 
     stayed = [node for _, node in before.items() & cluster.drainable_pods().items()]
-    assert run.column("PODS STAYED") == {node: str(stayed.count(node)) for node in cluster.node_names.values()}
+    assert run.column("STAYED") == {node: str(stayed.count(node)) for node in cluster.node_names.values()}
     return run
 
 
