@@ -21,8 +21,6 @@ pytestmark = pytest.mark.usefixtures("lab_only")
 
 NEVER_READY = Path(__file__).with_name("never_ready.yaml")
 CONTROL_PLANE = {"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
-# A new kubelet reports a running pod as not Ready until it has probed it, which took up to 0.3 s.
-FIRST_PROBE_SECONDS = 1
 
 
 @contextlib.contextmanager
@@ -47,11 +45,11 @@ def node_containers(cluster):
     }
 
 
-def restart_all(cluster, roll):
-    """Rolls with default options. The table must count the pods that are still where they were."""
+def restart_all(cluster, roll, **variables):
+    """Restarts every node's service. The table must count the pods that are still where they were."""
     before = cluster.drainable_pods()
 
-    run = roll(cluster).succeeds()
+    run = roll(cluster, **variables).succeeds()
 
     stayed = [node for _, node in before.items() & cluster.drainable_pods().items()]
     assert run.column("STAYED") == {node: str(stayed.count(node)) for node in cluster.node_names.values()}
@@ -74,12 +72,12 @@ def reboot_all(cluster, roll):
     assert not cluster.stored().get("claims")
 
 
-def restart_rke2(cluster, roll):
-    """Rolls with default options. Gives the run, and the names of the containers that were replaced, by host."""
+def restart_rke2(cluster, roll, **variables):
+    """Restarts RKE2 everywhere. Gives the run, and the names of the containers that were replaced, by host."""
     before = node_containers(cluster)
     restarted = cluster.count_restarts()
 
-    run = restart_all(cluster, roll)
+    run = restart_all(cluster, roll, **variables)
 
     after = node_containers(cluster)
     assert after.keys() == before.keys()
@@ -158,17 +156,13 @@ def test_five_nodes_keep_data_work_and_services_through_renewed_certificates_and
         server.run("rke2", "age-certificates")
 
     with fragile_pods_survive(cluster), called_services(cluster) as services, monitored(cluster) as observed:
-        run, replaced = restart_rke2(cluster, roll)
+        # Without a surge the only replica would stay, and be not Ready until its new kubelet has probed it.
+        run, replaced = restart_rke2(cluster, roll, surge=True)
         cluster.assert_healthy()
 
-    assert run.reasons_to_stay().items() >= REASONS_TO_STAY.items()
-    three, single = services["three"], services["single"]
-    assert three.has_moved()
-    assert three.failed() == []
-    # The only replica stays, and answers whenever its kubelet has it Ready.
-    assert not single.has_moved()
-    assert [call for call in single.failed() if call.ready] == []
-    assert single.seconds_without_backend() < FIRST_PROBE_SECONDS
+    assert run.reasons_to_stay() == REASONS_TO_STAY
+    assert {name: calls.failed() for name, calls in services.items()} == {"three": [], "single": []}
+    assert all(calls.has_moved() for calls in services.values())
     for host in cluster.hosts:
         assert replaced[host.name] == {"kube-proxy"} | (CONTROL_PLANE if host in aged else set())
     assert [nodes for nodes in observed.of("not voting") if nodes] == [[cluster.node_names[host]] for host in aged]
