@@ -32,7 +32,8 @@ def fragile_pods_survive(cluster: Cluster) -> Iterator[None]:
         job = eventually(lambda: _completed_job(cluster), 60)
         assert (job["status"]["succeeded"], job["status"].get("failed", 0)) == (1, 0)
     finally:
-        cluster.api.kubectl("delete", "namespace", NAMESPACE, "--wait=false")
+        # Wait until they are gone, since they would stop the plan of a later check's reboot.
+        cluster.api.run(*cluster.api.kubectl_command, "delete", "namespace", NAMESPACE)
 
 
 def _running_pods(cluster: Cluster) -> tuple[Json, Json]:
