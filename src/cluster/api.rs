@@ -245,6 +245,14 @@ impl Api {
         }
     }
 
+    /// Fails if the account may not send `request`. A missing or changed object is no failure.
+    pub async fn require_permission(&self, request: &Request) -> Result<(), ApiError> {
+        match self.send(request).await {
+            Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     async fn get_as<T: DeserializeOwned>(&self, path: Path, need: Need) -> Result<Option<T>, ApiError> {
         match self.send_as(&Request::get(path), need, &|_| false).await {
             Ok(body) => decode_object(&body).map(Some).map_err(ApiError::Garbled),

@@ -10,10 +10,11 @@ use super::patience::{Patience, Verdict};
 use super::replacements::{BROKEN_HINT, Replacements};
 use super::webhooks::{self, Webhook};
 use super::{
-    Containers, DrainOptions, Goal, KeepAvailable, Model, Preview, RuleInputs, Site, SurgeMode, read_placement,
+    Containers, DrainOptions, Goal, KeepAvailable, Model, Permissions, Preview, RuleInputs, Site, SurgeMode,
+    read_placement,
 };
 use crate::cluster::Api;
-use crate::cluster::model::Pod;
+use crate::cluster::model::{Pod, WorkloadKind};
 use crate::failure::Outcome;
 use crate::health::{ClusterWatch, Shortcuts, Snapshot};
 use crate::placement::Placement;
@@ -36,6 +37,7 @@ pub struct Availability<'a> {
     options: &'a DrainOptions,
     node: &'a str,
     cluster: ClusterSource,
+    permissions: Permissions,
     webhooks: Option<Rc<[Webhook]>>,
     sizes: Sizes,
     patience: Patience,
@@ -49,10 +51,11 @@ impl<'a> Availability<'a> {
         options: &'a DrainOptions,
         node: &'a str,
         cluster: ClusterSource,
+        permissions: Permissions,
     ) -> Self {
         let patience = Patience::new((options.keep_available == KeepAvailable::Auto).then_some(options.patience));
         let (webhooks, sizes, replacements) = Default::default();
-        Self { api, progress, options, node, cluster, webhooks, sizes, patience, replacements }
+        Self { api, progress, options, node, cluster, permissions, webhooks, sizes, patience, replacements }
     }
 
     /// The cluster, with the node's own pods as the drain's watch has them, since two watches are never quite in step.
@@ -60,7 +63,8 @@ impl<'a> Availability<'a> {
         let watch = match &mut self.cluster {
             ClusterSource::Watched(watch) => watch.clone(),
             ClusterSource::OnDemand(shortcuts) => {
-                let watch = ClusterWatch::start(self.api, "", &[], std::mem::take(shortcuts)).await?;
+                let required: &[_] = if self.permissions == Permissions::Roll { &WorkloadKind::ALL } else { &[] };
+                let watch = ClusterWatch::start(self.api, "", required, std::mem::take(shortcuts)).await?;
                 watch.stop_history();
                 self.cluster = ClusterSource::Watched(watch.clone());
                 watch
@@ -85,16 +89,17 @@ impl<'a> Availability<'a> {
         let moving = if goal.is_some_and(Goal::evicts) { due } else { &[] };
         let webhooks = if moving.is_empty() { Rc::default() } else { self.webhooks().await? };
         let cluster = self.snapshot(pods).await?;
-        let mut placement = read_placement(self.api, self.progress, &cluster, moving.iter()).await;
+        let mut placement = read_placement(self.api, self.progress, self.permissions, &cluster, moving.iter()).await?;
         placement.take_out(self.node);
         Ok((cluster, webhooks, placement))
     }
 
     async fn webhooks(&mut self) -> Outcome<Rc<[Webhook]>> {
-        Ok(match &self.webhooks {
-            Some(webhooks) => webhooks.clone(),
-            None => self.webhooks.insert(webhooks::read(self.api, self.progress, self.options).await?.into()).clone(),
-        })
+        if let Some(webhooks) = &self.webhooks {
+            return Ok(webhooks.clone());
+        }
+        let webhooks = webhooks::read(self.api, self.progress, self.options, self.permissions).await?;
+        Ok(self.webhooks.insert(webhooks.into()).clone())
     }
 
     /// Surveys those of the node's `pods` that are new to `inputs`.

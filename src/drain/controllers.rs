@@ -21,7 +21,7 @@ pub struct Controllers {
 
 impl Controllers {
     pub async fn read(api: &Api, namespace: &str) -> Self {
-        let kinds = WorkloadKind::REQUIRED.into_iter().chain(WorkloadKind::IF_PERMITTED);
+        let kinds = WorkloadKind::ALL;
         let workloads = join_all(kinds.map(async |kind| (kind, api.list_optional(&kind.path(namespace)).await)));
         let events = Event::path(namespace).where_fields(&[("reason", "FailedCreate")]);
         let (workloads, events) = tokio::join!(workloads, api.list_optional(&events));

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::lost::Jobs;
 use super::survey::Survey;
-use super::{Containers, DrainOptions, Goal, PodAction, Rules, Site};
+use super::{Containers, DrainOptions, Goal, Permissions, PodAction, Rules, Site};
 use crate::cluster::model::{Budget, Pod, WorkloadKind};
 use crate::cluster::{Api, Watch};
 use crate::failure::Outcome;
@@ -27,10 +27,14 @@ pub struct RuleInputs<'a> {
 }
 
 impl<'a> RuleInputs<'a> {
-    pub fn start(api: &'a Api, progress: &'a Progress, options: &'a DrainOptions) -> Self {
-        let budget_watch = (!options.disable_eviction).then(|| Watch::start_optional(api, Budget::path()));
+    pub fn start(api: &'a Api, progress: &'a Progress, options: &'a DrainOptions, permissions: Permissions) -> Self {
+        let budget_watch = (!options.disable_eviction).then(|| match permissions {
+            Permissions::Roll => Watch::start(api, Budget::path()),
+            Permissions::Kubectl => Watch::start_optional(api, Budget::path()),
+        });
+        let jobs = Jobs::new(api, progress, permissions);
         let (budgets, daemon_sets, survey) = Default::default();
-        Self { api, progress, options, budget_watch, budgets, daemon_sets, jobs: Jobs::new(api, progress), survey }
+        Self { api, progress, options, budget_watch, budgets, daemon_sets, jobs, survey }
     }
 
     /// Brings the DaemonSets and the budgets up to date for `pods`.

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use futures::future::try_join_all;
 
+use super::Permissions;
 use crate::cluster::Api;
 use crate::cluster::model::{Job, Pod};
 use crate::failure::Outcome;
@@ -28,13 +29,14 @@ pub fn loss_of(pod: &Pod, last_try: Option<&str>, has_budget: bool) -> Option<Lo
 pub struct Jobs<'a> {
     api: &'a Api,
     progress: &'a Progress,
+    permissions: Permissions,
     /// By namespace and name. None for one that does not exist.
     known: BTreeMap<(String, String), Option<Job>>,
 }
 
 impl<'a> Jobs<'a> {
-    pub fn new(api: &'a Api, progress: &'a Progress) -> Self {
-        Self { api, progress, known: BTreeMap::new() }
+    pub fn new(api: &'a Api, progress: &'a Progress, permissions: Permissions) -> Self {
+        Self { api, progress, permissions, known: BTreeMap::new() }
     }
 
     pub fn forget(&mut self) {
@@ -42,17 +44,14 @@ impl<'a> Jobs<'a> {
     }
 
     /// For each of `pods` that is its Job's last try if all the `going` pods stop: the setting that makes it so, by UID.
-    /// Where that `is_safeguard`, a Job that may not be read is an error. Otherwise only a warning would be missed.
     pub async fn last_tries(
         &mut self,
         pods: &[Rc<Pod>],
         going: &[Rc<Pod>],
         by_eviction: bool,
-        is_safeguard: bool,
     ) -> Outcome<BTreeMap<Box<str>, String>> {
         let unknown: BTreeSet<_> = pods.iter().filter_map(job_of).filter(|it| !self.known.contains_key(it)).collect();
-        let jobs =
-            try_join_all(unknown.iter().map(|(namespace, name)| self.read(namespace, name, is_safeguard))).await?;
+        let jobs = try_join_all(unknown.iter().map(|(namespace, name)| self.read(namespace, name))).await?;
         self.known.extend(unknown.into_iter().zip(jobs));
         let last_try = |pod: &Rc<Pod>| {
             let name = job_of(pod)?;
@@ -63,15 +62,13 @@ impl<'a> Jobs<'a> {
         Ok(pods.iter().filter_map(last_try).collect())
     }
 
-    async fn read(&self, namespace: &str, name: &str, is_safeguard: bool) -> Outcome<Option<Job>> {
-        if is_safeguard {
+    async fn read(&self, namespace: &str, name: &str) -> Outcome<Option<Job>> {
+        if self.permissions == Permissions::Roll {
             return Ok(self.api.get(Job::path(namespace, name)).await?);
         }
         match self.api.get_optional(Job::path(namespace, name)).await {
             Err(error) if error.code() == Some(403) => {
-                self.progress.warn(
-                    "Jobs may not be read, so one on its last try goes unnoticed. Apply the current deploy/rbac.yaml.",
-                );
+                self.progress.warn("Jobs may not be read, so one on its last try goes unnoticed.");
                 Ok(None)
             }
             job => Ok(job?),
@@ -82,7 +79,7 @@ impl<'a> Jobs<'a> {
     pub async fn confirm(&self, expected: Vec<LostWork>) -> Outcome<Vec<LostWork>> {
         let confirmed = expected.into_iter().map(async |mut lost| {
             if let Loss::JobFails { job, has_failed, .. } = &mut lost.loss {
-                match self.read(&lost.pod.namespace, job, false).await? {
+                match self.read(&lost.pod.namespace, job).await? {
                     Some(job) if job.has_succeeded() => return Outcome::Ok(None),
                     job => *has_failed = job.is_some_and(|job| job.has_failed()),
                 }
@@ -99,7 +96,7 @@ impl<'a> Jobs<'a> {
         staying: impl Iterator<Item = &'p Rc<Pod>>,
     ) -> Outcome<Vec<LostWork>> {
         let pods: Vec<_> = staying.filter(|pod| pod.is_live() && !pod.is_node_pod()).cloned().collect();
-        let last_tries = self.last_tries(&pods, &pods, false, false).await?;
+        let last_tries = self.last_tries(&pods, &pods, false).await?;
         let lost = |pod: &Rc<Pod>| {
             let loss = loss_of(pod, last_tries.get(&pod.uid).map(String::as_str), false)?;
             let note = PodNote::new(pod, &cluster.owner_of(pod).to_string());

@@ -20,6 +20,7 @@ mod operator_budgets;
 mod outlook;
 mod pace;
 mod patience;
+mod permissions;
 mod placement;
 mod preview;
 mod replacements;
@@ -43,6 +44,7 @@ pub use self::forecast::{Expected, Forecast, Model, SurgeOffer, Unplaced};
 pub use self::inputs::RuleInputs;
 pub use self::lost::Jobs;
 pub use self::open_nodes::{Batch, nodes_open_to, reason_not_to_drain};
+pub use self::permissions::{Permissions, require_for_roll};
 pub use self::placement::read_placement;
 pub use self::preview::Preview;
 pub use self::rules::{PodAction, Rules};
@@ -69,6 +71,10 @@ impl Goal {
             Self::Drained => Containers::MustStop,
             Self::Turn(containers) | Self::InPlace(containers) => containers,
         }
+    }
+
+    pub fn permissions(self) -> Permissions {
+        if self == Self::Drained { Permissions::Kubectl } else { Permissions::Roll }
     }
 
     pub fn evicts(self) -> bool {

@@ -114,8 +114,7 @@ impl RuleInputs<'_> {
             let is_going_too = |other: &&Rc<Pod>| other.node != due[0].node && placement.is_out(&other.node);
             going.extend(site.neighbours(namespace).filter(is_going_too).cloned());
         }
-        let is_safeguard = goal != Goal::Drained && goal.containers() == Containers::MustStop;
-        let mut last_tries = self.jobs.last_tries(due, &going, !self.options.disable_eviction, is_safeguard).await?;
+        let mut last_tries = self.jobs.last_tries(due, &going, !self.options.disable_eviction).await?;
 
         let (mut selectors, mut budget_sizes) = (BTreeMap::new(), BTreeMap::new());
         for pod in due {

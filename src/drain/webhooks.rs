@@ -6,7 +6,7 @@ use std::rc::Rc;
 use futures::future::try_join_all;
 use serde::Deserialize;
 
-use super::{DrainOptions, KeepAvailable};
+use super::{DrainOptions, KeepAvailable, Permissions};
 use crate::cluster::model::{Namespace, Pod, WebhookConfiguration, WebhookSpec};
 use crate::cluster::{Api, ApiError, Path, Requirement, Selector};
 use crate::failure::Outcome;
@@ -74,14 +74,19 @@ struct ServiceSpec {
 }
 
 /// Leaves out those that are called by URL or through a Service without a selector: no pod is known to serve them.
-pub async fn read(api: &Api, progress: &Progress, options: &DrainOptions) -> Outcome<Vec<Webhook>> {
+pub async fn read(
+    api: &Api,
+    progress: &Progress,
+    options: &DrainOptions,
+    permissions: Permissions,
+) -> Outcome<Vec<Webhook>> {
     if options.keep_available == KeepAvailable::Off {
         return Ok(Vec::new());
     }
     match read_all(api).await {
-        Err(error) if error.code() == Some(403) => {
+        Err(error) if error.code() == Some(403) && permissions == Permissions::Kubectl => {
             progress.warn(format!(
-                "Admission webhooks may not be read, so one may move together with its clients. Apply the current deploy/rbac.yaml: {error}"
+                "Admission webhooks may not be read, so one may move together with its clients: {error}"
             ));
             Ok(Vec::new())
         }

@@ -7,7 +7,7 @@ use futures::future::LocalBoxFuture;
 
 use super::{PodIndex, Snapshot};
 use crate::cluster::model::{Node, Pod, PodTable, Workload, WorkloadKind};
-use crate::cluster::{Api, ApiError, Listed, Listener, Path, Shortcut, Watch};
+use crate::cluster::{Api, Listed, Listener, Path, Shortcut, Watch};
 use crate::failure::Outcome;
 
 /// The saved pods that have not changed, and the rest.
@@ -67,8 +67,7 @@ impl ClusterWatch {
         api.loaded().await?;
         // These start last because an API server that has just restarted refuses everything for a moment, which would
         // be mistaken for a missing permission.
-        let others = WorkloadKind::REQUIRED.into_iter().chain(WorkloadKind::IF_PERMITTED);
-        let others = others.filter(|kind| !required.contains(kind));
+        let others = WorkloadKind::ALL.into_iter().filter(|kind| !required.contains(kind));
         watch.workloads.extend(others.map(|kind| (kind, Watch::start_if_permitted(api, kind.path(namespace)))));
         api.loaded().await?;
         Ok(watch.into())
@@ -107,10 +106,5 @@ impl ClusterWatch {
             cluster.add_workloads(*kind, watch.all());
         }
         cluster
-    }
-
-    /// The kinds of workload that may not be read.
-    pub fn refused(&self) -> impl Iterator<Item = (&'static str, ApiError)> {
-        self.workloads.iter().filter_map(|(kind, watch)| Some((kind.name(), watch.failure()?)))
     }
 }

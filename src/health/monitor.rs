@@ -31,7 +31,7 @@ impl Monitor {
 
     pub async fn start_by(api: &Api, gates: &[Gate], namespace: &str, shortcuts: Shortcuts) -> Outcome<Self> {
         let gates = WatchedGate::start_all(api, gates.iter()).await?;
-        let cluster = ClusterWatch::start(api, namespace, &WorkloadKind::REQUIRED, shortcuts).await?;
+        let cluster = ClusterWatch::start(api, namespace, &WorkloadKind::ALL, shortcuts).await?;
         let history = PodHistory::beginning_with(&cluster.pods());
         Ok(Self { api: api.clone(), cluster, other_daemon_sets: BTreeMap::new(), gates, history })
     }
@@ -87,12 +87,7 @@ impl Monitor {
                 .iter()
                 .any(|finding| finding.pod.is_some())
         };
-        let unreadable = self.cluster.refused().map(|(kind, error)| {
-            format!("A {kind} that lacks pods goes unnoticed. Apply the current deploy/rbac.yaml: {error}")
-        });
-        let mut verdict = check_cluster(cluster, filter, exemptions, &mut self.history, now);
-        verdict.warnings.extend(unreadable);
-        Verdict { relapsed, ..verdict }
+        Verdict { relapsed, ..check_cluster(cluster, filter, exemptions, &mut self.history, now) }
     }
 
     pub fn closed_gates(&self) -> Vec<Finding> {

@@ -100,9 +100,10 @@ fn with_groups<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<ExpectedReplic
 }
 
 impl ExpectedReplicas {
-    /// Whether every snapshot has the owner's kind, so that an owner which is not in it was deleted.
+    /// Whether a snapshot has every object of the owner's kind, so that an owner which is not in it was deleted.
     pub fn is_watched(&self) -> bool {
-        WorkloadKind::REQUIRED.iter().any(|kind| self.owner.is(kind.name()))
+        let kinds = [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet];
+        kinds.iter().any(|kind| self.owner.is(kind.name()))
     }
 
     /// Whether a pod of the owner counts towards `ready`. An old record counted a workflow's pods, so there a pod

@@ -36,9 +36,9 @@ pub(super) fn lost(key: &str) -> Failure {
     ))
 }
 
-/// Release 0.1.0's RBAC role does not grant them.
-pub(super) async fn are_permitted(maps: &ConfigMaps) -> Outcome<bool> {
-    maps.may_update(&config_map_of("0")).await
+/// The first annex is only created, so a missing right to update one would otherwise show with nodes already out.
+pub(super) async fn require_permission(maps: &ConfigMaps) -> Outcome<()> {
+    maps.require_update(&config_map_of("0")).await
 }
 
 /// Moves the bulk out of `next`, which is to replace `current`, the ledger at `revision`.

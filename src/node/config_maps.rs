@@ -73,6 +73,13 @@ impl ConfigMaps {
         Ok(self.api.is_permitted(&Request::write(Method::PUT, collection().join(name).dry_run(true), outdated)).await?)
     }
 
+    /// Asks with a dry run. The right to read does not tell, since many accounts may read every ConfigMap.
+    pub async fn require_update(&self, name: &str) -> Outcome<()> {
+        let outdated = json!({"metadata": {"name": name, "resourceVersion": "1"}});
+        let update = Request::write(Method::PUT, collection().join(name).dry_run(true), outdated);
+        Ok(self.api.require_permission(&update).await?)
+    }
+
     pub fn watch(&self, name: &str) -> Watch<ConfigMap> {
         Watch::start(&self.api, collection().only(name))
     }

@@ -72,14 +72,8 @@ fn require_room(size: usize, ledger: &Ledger) -> Outcome<()> {
     if size <= MOST_BYTES_TO_CLAIM {
         return Ok(());
     }
-    let remedy = match ledger.is_bulky() {
-        true => {
-            "Apply the current deploy/rbac.yaml, which grants ConfigMaps for their records, or lower max_unavailable."
-        }
-        false => "Lower max_unavailable, name fewer nodes, or clear unfinished rolls with state: released.",
-    };
     Err(Code::Unsafe.because(format!(
-        "With {} claimed, ConfigMap kube-system/{NAME} would take {} KiB, and the limit is {} KiB. {remedy}",
+        "With {} claimed, ConfigMap kube-system/{NAME} would take {} KiB, and the limit is {} KiB. Lower max_unavailable, name fewer nodes, or clear unfinished rolls with state: released.",
         crate::text::count(ledger.claims.len(), "node"),
         size >> 10,
         MOST_BYTES_TO_CLAIM >> 10
@@ -144,7 +138,8 @@ impl Store {
 
     /// Fails as the write would that adds the last claims of `ledger`.
     pub async fn check_room(&self, mut ledger: Ledger) -> Outcome<()> {
-        if ledger.is_bulky() && annexes::are_permitted(&self.maps).await? {
+        if ledger.is_bulky() {
+            annexes::require_permission(&self.maps).await?;
             ledger.move_to_annexes(|_| annexes::new_key(u64::MAX));
         }
         require_room(fill(&mut ConfigMap::default(), &ledger), &ledger)
@@ -181,7 +176,8 @@ impl Store {
     /// `object` holds `before`. False if the ConfigMap has changed since it was read.
     async fn write(&self, mut object: ConfigMap, before: &Ledger, mut after: Ledger) -> Outcome<bool> {
         let revision = object.metadata.resource_version.as_ref().map(|it| it.parse().unwrap_or(0));
-        if after.is_bulky() && annexes::are_permitted(&self.maps).await? {
+        if after.is_bulky() {
+            annexes::require_permission(&self.maps).await?;
             if revision.is_none() && !self.maps.dry_run {
                 // Annexes are tied to a revision of the ledger, so that is created first.
                 fill(&mut object, before);
@@ -208,5 +204,18 @@ impl Store {
             self.ended_last_roll.set(!after.has_running_roll());
         }
         Ok(is_written)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_node_is_claimed_past_the_limit() {
+        let ledger = Ledger::default();
+        assert!(require_room(MOST_BYTES_TO_CLAIM, &ledger).is_ok());
+        let refusal = require_room(MOST_BYTES_TO_CLAIM + 1, &ledger).unwrap_err();
+        assert!(refusal.message.contains("the limit is 320 KiB"));
     }
 }

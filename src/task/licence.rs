@@ -13,7 +13,7 @@ use super::roll_drain::RollDrain;
 use super::{agentless, measure};
 use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Watch, backoff};
-use crate::drain::{Guards, Jobs};
+use crate::drain::{Guards, Jobs, Permissions};
 use crate::failure::{Code, Outcome};
 use crate::health::Monitor;
 use crate::node::quorum::Quorum;
@@ -119,7 +119,7 @@ impl<'a> Licensing<'a> {
         let stays = |pod: &Pod| drained != Drained::Yes || !options.drain.pod_selector.matches(&pod.labels);
         let cluster = monitor.snapshot();
         let staying = cluster.pods_on(turn.name()).filter(|pod| stays(pod));
-        Jobs::new(turn.api, turn.progress()).lost_at_reboot(&cluster, staying).await
+        Jobs::new(turn.api, turn.progress(), Permissions::Roll).lost_at_reboot(&cluster, staying).await
     }
 
     /// Ends the watches.

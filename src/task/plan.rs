@@ -8,10 +8,11 @@ use super::batch_size::BatchSizer;
 use super::context::admission;
 use super::publish::Published;
 use super::rehearsal::{busy_nodes, rehearse_turns};
+use super::roll_drain::require_permissions;
 use super::{Context, agentless, check, left_out, needs};
 use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Api, Look};
-use crate::drain::{Model, Preview, RuleInputs, Site, read_placement, read_webhooks};
+use crate::drain::{Model, Permissions, Preview, RuleInputs, Site, read_placement, read_webhooks};
 use crate::failure::{Code, Outcome};
 use crate::health::{Monitor, Snapshot, StabilityTimer, StorageGates, Verdict};
 use crate::node::{Leases, find_among};
@@ -32,9 +33,10 @@ pub async fn planned(
 ) -> Outcome<Success> {
     let api = cx.connect().await?;
     agentless::load(cx, None, options).await?;
-    let mut inputs = RuleInputs::start(api, cx.progress(), &options.drain);
+    let mut inputs = RuleInputs::start(api, cx.progress(), &options.drain, Permissions::Roll);
     let monitor = Monitor::start(api, &options.health.gates, "").await?;
     monitor.pause_history();
+    require_permissions(api, options).await?;
     let storage = StorageGates::start(api, &options.health).await?;
     let (cluster, ledger, mut leases) = (monitor.snapshot(), cx.store(api).read().await?, Leases::default());
     leases.refresh(api, cx.progress(), Duration::ZERO).await?;
@@ -62,7 +64,7 @@ pub async fn planned(
     }
     let webhooks = match options.drain_mode {
         DrainMode::Never => Vec::new(),
-        _ => read_webhooks(api, cx.progress(), &options.drain).await?,
+        _ => read_webhooks(api, cx.progress(), &options.drain, Permissions::Roll).await?,
     };
     let site = Site::new(&cluster, &webhooks);
     let restarting = rolled.iter().filter(|node| ledger.next_step(&node.name, admission.caller) == NextStep::Restart);
@@ -70,7 +72,8 @@ pub async fn planned(
     let turns = plan::order(&rolled, &zones, &busy, &ledger, admission);
     let mut going = turns.iter().filter(|turn| turn.action.has_turn());
     going.try_for_each(|turn| agentless::require_provable(find_among(&nodes, &turn.node.name)?))?;
-    let placement = read_placement(api, cx.progress(), &cluster, moving_pods(options, &cluster, &turns)).await;
+    let placement =
+        read_placement(api, cx.progress(), Permissions::Roll, &cluster, moving_pods(options, &cluster, &turns)).await?;
     let batches = {
         let mut sizer = BatchSizer::new(options, &cluster, &placement);
         plan::batches(&turns, &ledger, admission, |candidates| sizer.next_batch(candidates))

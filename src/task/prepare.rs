@@ -12,7 +12,7 @@ use super::context::{Turn, admission};
 use super::cordon_gates::CordonGates;
 use super::licence::{Licensing, NodeSource};
 use super::load_balancers::LoadBalancerDelay;
-use super::roll_drain::RollDrain;
+use super::roll_drain::{RollDrain, require_permissions};
 use super::{agentless, measure};
 use crate::cluster::model::{Cordon, Node};
 use crate::failure::{Code, Outcome};
@@ -26,6 +26,7 @@ pub async fn take_out<'a>(turn: Turn<'a>, local_member: LocalMember<'a>) -> Outc
     let ledger = turn.store().watch();
     ledger.take_history()?;
     let (mut monitor, saved_pods) = turn.monitor(None).await?;
+    require_permissions(api, options).await?;
     warn_of_unknown_namespaces(api, progress, &options.health.filter).await;
     let mut drain = RollDrain::start(turn, Some(monitor.cluster.clone())).await?;
     progress.waiting(Code::Cluster, "checking that the node may go");

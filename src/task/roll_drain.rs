@@ -4,13 +4,20 @@ use std::rc::Rc;
 
 use super::context::Turn;
 use super::drain_mode::{goal, will_drain};
+use crate::cluster::Api;
 use crate::cluster::model::Node;
-use crate::drain::{Availability, Batch, ClusterSource, Drain, KeepAvailable, RuleInputs};
+use crate::drain::{
+    Availability, Batch, ClusterSource, Drain, KeepAvailable, Permissions, RuleInputs, require_for_roll,
+};
 use crate::failure::{Code, Outcome};
 use crate::health::{ClusterWatch, Shortcuts};
 use crate::node::{SavedPods, find_among};
-use crate::options::DrainMode;
+use crate::options::{DrainMode, RollOptions};
 use crate::report::Drained;
+
+pub async fn require_permissions(api: &Api, options: &RollOptions) -> Outcome<()> {
+    require_for_roll(api, &options.drain, options.drain_mode != DrainMode::Never, options.scope.may_reboot()).await
+}
 
 pub struct RollDrain<'a> {
     turn: Turn<'a>,
@@ -74,9 +81,15 @@ impl<'a> RollDrain<'a> {
         let refuses_interruptions = reboots && options.keep_available == KeepAvailable::Always;
         let Some(cluster) = self.cluster.clone().filter(|_| refuses_interruptions) else { return Ok(()) };
         let pods: Vec<_> = cluster.pods().on(turn.name()).into_iter().cloned().collect();
-        let mut inputs = RuleInputs::start(turn.api, turn.progress(), options);
-        let mut undrained =
-            Availability::new(turn.api, turn.progress(), options, turn.name(), ClusterSource::Watched(cluster));
+        let mut inputs = RuleInputs::start(turn.api, turn.progress(), options, Permissions::Roll);
+        let mut undrained = Availability::new(
+            turn.api,
+            turn.progress(),
+            options,
+            turn.name(),
+            ClusterSource::Watched(cluster),
+            Permissions::Roll,
+        );
         let blockers = undrained.foresee(&mut inputs, None, &pods, going, reboots).await?;
         if blockers.is_empty() {
             return Ok(());

@@ -19,10 +19,8 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
-    /// The kinds that every health check must be able to read.
-    pub const REQUIRED: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
-    /// The kinds that release 0.1.0's RBAC role does not grant, so a refusal is only a warning.
-    pub const IF_PERMITTED: [Self; 2] = [Self::ReplicaSet, Self::ReplicationController];
+    pub const ALL: [Self; 5] =
+        [Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::ReplicaSet, Self::ReplicationController];
 
     pub fn name(self) -> &'static str {
         match self {

@@ -90,14 +90,13 @@ fn a_silent_watch_of_replica_sets_yields_no_stale_success() {
 }
 
 #[test]
-fn only_a_refused_permission_turns_the_check_of_replica_sets_into_a_warning() {
+fn replica_sets_that_cannot_be_read_fail_the_check() {
     let cluster = Cluster::bare();
-    let read =
-        |group, resources: Value| json!({"apiGroups": [group], "resources": resources, "verbs": ["list", "watch"]});
-    let released_role =
-        json!([read("", json!(["nodes", "pods"])), read("apps", json!(["deployments", "statefulsets", "daemonsets"]))]);
 
-    cluster.limited(released_role, healthy(json!({}))).run().succeeded().warns("replicasets").warns("deploy/rbac.yaml");
+    each_case(["replicasets", "replicationcontrollers"], |resource| {
+        let outcome = cluster.limited(crate::unnoticed::rules_without(&[resource]), healthy(json!({}))).run();
+        outcome.code(10).says(&format!("cannot list resource \"{resource}\"")).says("deploy/rbac.yaml");
+    });
 
     cluster.call("proxy.fault", json!({"fault": "status", "code": 400, "path": "/replicasets"}));
     cluster.proxied(healthy(json!({}))).run().code(10);

@@ -125,13 +125,16 @@ fn a_surge_falls_back_at_once_where_no_other_node_suits_the_new_pod() {
 }
 
 #[test]
-fn volumes_that_cannot_be_read_are_a_warning_and_rule_out_no_node() {
+fn volumes_that_may_not_be_read_stop_a_roll() {
     let cluster = still_agents(2);
     cluster.apply(bound_volume("default", "disk", reached_from(HOST, "agent-1")).into());
     add_pod(&cluster, "db", "agent-1", json!({"volumes": mounts("disk")}));
-    cluster.call("proxy.fault", json!({"fault": "status", "code": 403, "path": "/persistentvolumes"}));
 
-    let outcome = cluster.proxied(json!({"state": "planned", "drain": true})).run().succeeded();
+    each_case(["planned", "prepared"], |state| {
+        let rules = crate::unnoticed::rules_without(&["persistentvolumes"]);
+        let outcome = cluster.limited(rules, json!({"state": state, "name": "agent-1"})).run();
+        outcome.code(10).changed(false).says("cannot list resource \"persistentvolumes\"");
+    });
 
-    assert_eq!(unplaced(&outcome.warns("persistentvolumes cannot be listed")), [""; 0]);
+    cluster.assert_nothing_written();
 }

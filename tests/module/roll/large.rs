@@ -52,6 +52,8 @@ fn the_records_of_many_full_nodes_go_to_annexes_and_still_count() {
 
     assert_eq!([cluster.claims().len(), cluster.cordoned().len()], [61, 61]);
     assert!(cluster.stored_state().to_string().len() < 100_000);
+    let plain = cluster.get("ConfigMap", "kube-system/noderoll")["data"]["state.json"].clone();
+    assert_eq!(serde_json::from_str::<Value>(text(&plain)).unwrap(), json!({"version": 2, "needs": ["packed"]}));
     lose_owned_pod(&cluster);
     let mut restored = cluster.restart_and_restore("agent-1", options.clone()).spawn();
     restored.wait_for_progress("Database default/orders (NotReplaced)");
@@ -64,31 +66,20 @@ fn the_records_of_many_full_nodes_go_to_annexes_and_still_count() {
 }
 
 #[test]
-fn without_annexes_the_ledger_is_packed_and_its_limit_is_met_before_any_change() {
-    let cluster = crowded(60, 60 * FULL, json!({}));
-    let all = |groups: Value, resources: Value| json!({"apiGroups": groups, "resources": resources, "verbs": ["*"]});
-    let rules = json!([
-        all(json!([""]), json!(["nodes", "pods", "events", "replicationcontrollers"])),
-        all(json!(["apps", "policy", "coordination.k8s.io"]), json!(["*"])),
-        merged(all(json!([""]), json!(["configmaps"])), json!({"resourceNames": ["noderoll"]})),
-        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "get"]},
+fn a_batch_whose_annexes_may_not_be_written_is_refused_before_any_change() {
+    let cluster = crowded(10, 10 * FULL, json!({}));
+    owned_pod(&cluster);
+    let mut rules = crate::unnoticed::rules_without(&["configmaps"]);
+    rules.as_array_mut().unwrap().extend([
+        json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["noderoll"], "verbs": ["*"]}),
+        json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "get"]}),
     ]);
-    let call = |state, mates| cluster.limited(rules.clone(), merged(batch(mates), state)).run();
-    let (planned, prepared) = (json!({"state": "planned"}), json!({"state": "prepared", "name": "agent-1"}));
 
-    for state in [&planned, &prepared] {
-        call(state.clone(), 60).code(15).changed(false).says("the limit is 320 KiB").says("deploy/rbac.yaml");
-        assert_eq!((cluster.claims(), cluster.cordoned()), (vec![], vec![]));
+    for state in [json!({"state": "planned"}), json!({"state": "prepared", "name": "agent-1"})] {
+        let outcome = cluster.limited(rules.clone(), merged(batch(10), state)).run();
+        outcome.code(10).changed(false).says("noderoll-annex-0").says("cannot update resource \"configmaps\"");
     }
 
-    call(planned, 40).succeeded();
-    call(prepared, 40).succeeded().warns("the next call lists them all again");
-    let plain = cluster.get("ConfigMap", "kube-system/noderoll")["data"]["state.json"].clone();
-    assert_eq!(serde_json::from_str::<Value>(text(&plain)).unwrap(), json!({"version": 2, "needs": ["packed"]}));
-    cluster.restart("agent-1");
-    call(json!({"state": "restored", "name": "agent-1"}), 40).succeeded();
-    assert_eq!(cluster.cordoned().len(), 40);
-    cluster.limited(rules, json!({"state": "released"})).run().succeeded();
     cluster.assert_nothing_left();
 }
 

@@ -141,11 +141,7 @@ fn a_new_boot_id_proves_a_reboot_without_events_and_its_lost_containers_are_no_c
     let proxy = cluster.call("node.static_pod", json!({"node": NODE, "name": "kube-proxy"}));
     wait_until("the static pod", || is_ready(&cluster.get("Pod", text(&proxy))));
     cluster.on_restart(NODE, json!({"reboot": true}));
-    let all_but_events = json!([{
-        "apiGroups": ["", "apps", "policy"],
-        "resources": ["nodes", "pods", "configmaps", "deployments", "statefulsets", "daemonsets", "poddisruptionbudgets"],
-        "verbs": ["*"],
-    }]);
+    let all_but_events = crate::unnoticed::rules_without(&["events", "leases"]);
     let command = &cluster.info["hosts"][NODE]["restart_command"];
 
     let roll = cluster.limited(all_but_events, json!({"state": "rolled", "name": NODE, "restart_command": command}));

@@ -64,14 +64,18 @@ fn a_pod_that_asks_not_to_be_disturbed_gets_the_same_warning_and_offer() {
 }
 
 #[test]
-fn without_the_permission_for_jobs_it_warns_and_goes_on() {
+fn without_the_permission_for_jobs_a_roll_stops_and_a_drain_warns() {
     let cluster = Cluster::agents(2);
     serve(&cluster, "report", job(0), json!({}));
 
     each_case(["planned", "prepared"], |state| {
         let module = cluster.limited(rules_without(&["jobs"]), json!({"state": state, "name": NODE}));
-        module.run().succeeded().warns("Jobs may not be read");
+        module.run().code(10).changed(false).says("cannot get resource \"jobs\"");
     });
+    cluster.assert_nothing_written();
+
+    let drain = cluster.limited(rules_without(&["jobs"]), json!({"state": "drained", "name": NODE}));
+    drain.run().succeeded().warns("Jobs may not be read");
 }
 
 #[test]

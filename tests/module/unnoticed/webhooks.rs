@@ -100,29 +100,29 @@ fn a_webhook_that_leaves_its_own_pods_out_blocks_nothing() {
 }
 
 #[test]
-fn without_the_permission_for_a_read_it_warns_and_goes_on() {
+fn without_the_permission_for_a_read_a_roll_stops_and_a_drain_warns() {
     let cluster = Cluster::agents(2);
     serve(&cluster, "injector", json!({}), json!({}));
     inject(&cluster, &["web"], json!({"failurePolicy": "Ignore"}));
-    let warning = "Admission webhooks may not be read";
+    let reads = [
+        ("list", "mutatingwebhookconfigurations"),
+        ("list", "validatingwebhookconfigurations"),
+        ("get", "services"),
+        ("list", "namespaces"),
+        ("list", "poddisruptionbudgets"),
+        ("list", "replicasets"),
+    ];
 
-    each_case(
-        ["mutatingwebhookconfigurations", "validatingwebhookconfigurations", "services", "namespaces"],
-        |resource| {
-            cluster
-                .limited(rules_without(&[resource]), json!({"state": "planned"}))
-                .run()
-                .succeeded()
-                .warns(warning)
-                .warns(resource);
-        },
-    );
+    each_case(reads, |(verb, resource)| {
+        for state in ["planned", "prepared"] {
+            let outcome = cluster.limited(rules_without(&[resource]), json!({"state": state, "name": NODE})).run();
+            outcome.code(10).changed(false).says(&format!("cannot {verb} resource \"{resource}\""));
+        }
+    });
+    cluster.assert_nothing_written();
 
-    cluster
-        .limited(rules_without(&["services"]), json!({"state": "prepared", "name": NODE}))
-        .run()
-        .succeeded()
-        .warns(warning);
+    let drain = json!({"state": "drained", "name": NODE, "keep_available": "auto"});
+    cluster.limited(rules_without(&["services"]), drain).run().succeeded().warns("Admission webhooks may not be read");
 }
 
 #[test]
