@@ -32,6 +32,7 @@ CASES = {
         batches.batch,
         batches.whole,
         fleet.fleet,
+        fleet.churn,
         rolls.agents,
         rolls.hosts,
         rolls.nodes,

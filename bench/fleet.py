@@ -1,11 +1,18 @@
 """Whole rolls of a large cluster, and of one ten times its size."""
 
+import contextlib
+import itertools
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import mean
 
 from bench.measure import EVICT_ALL, Bench, Run, figure, module, succeeded
 from harness import Json
-from harness.crowd import numbered
+from harness.crowd import PODS, numbered
 
 
 @dataclass(frozen=True)
@@ -31,11 +38,56 @@ def fleet(bench: Bench) -> None:
     figure("  times the CPU", 10 * large.cpu / small.cpu, 15)
 
 
-def _roll(bench: Bench, nodes: int, pods: int, most_of_healthy: float) -> Cost:
-    """Gives the mean cost of a node. The turns that --turns leaves out count as the later ones that ran."""
+def churn(bench: Bench) -> None:
+    """A turn with and without the saved pods: one of 3,000 is replaced each second, and a restart takes 2 minutes."""
+    nodes, restart = (6, 1) if bench.small else (100, 120)
+    info, names = _crowd(bench, nodes, pods=30 * nodes)
+    # Creating the crowd has stretched the API server's history of changes far beyond its usual length.
+    bench.cluster.call("apiserver.restart")
+    with _replacing_a_pod_each_second(bench, names[-1]):
+        _turn(bench, info, names, 0, restart / 2)
+        saved = _turn(bench, info, names, 1, restart)
+        listed = _turn(bench, info, names, 2, restart, saves_pods=False)
+    figure("a later turn downloads", saved.megabytes, unit="MB")
+    figure("without the saved pods", listed.megabytes, unit="MB")
+    figure("ratio", saved.megabytes / listed.megabytes, 0.5)
+
+
+@contextlib.contextmanager
+def _replacing_a_pod_each_second(bench: Bench, node: str) -> Iterator[None]:
+    model = bench.cluster.call("get", kind="Pod", name=f"crowd/{numbered('pod', 0)}")
+    stop = threading.Event()
+
+    def replace() -> None:
+        began = time.monotonic()
+        for number in itertools.count(1):
+            name = f"churn-{number}"
+            pod = {"metadata": {"name": name}, "spec": model["spec"] | {"nodeName": node}}
+            bench.cluster.call("request", method="POST", path=PODS, body=pod)
+            bench.cluster.call("write_status", kind="Pod", name=f"crowd/{name}", status=model["status"])
+            if number > 1:
+                bench.cluster.call("delete", kind="Pod", name=f"crowd/churn-{number - 1}", grace=0)
+            if stop.wait(began + number - time.monotonic()):
+                return
+
+    with ThreadPoolExecutor() as pool:
+        replacing = pool.submit(replace)
+        try:
+            yield
+        finally:
+            stop.set()
+        replacing.result()
+
+
+def _crowd(bench: Bench, nodes: int, pods: int) -> tuple[Json, list[str]]:
     info = bench.cluster.reset(controllers=False, kubelets=False)
     bench.cluster.call("crowd", nodes=nodes, pods=pods, owners=pods // 10, leases=True)
-    names = [numbered("node", number) for number in range(nodes)]
+    return info, [numbered("node", number) for number in range(nodes)]
+
+
+def _roll(bench: Bench, nodes: int, pods: int, most_of_healthy: float) -> Cost:
+    """Gives the mean cost of a node. The turns that --turns leaves out count as the later ones that ran."""
+    info, names = _crowd(bench, nodes, pods)
     healthy = _call(bench, info, state="healthy")
     first, *rest = (_turn(bench, info, names, number) for number in range(min(nodes, bench.turns or nodes)))
 
@@ -60,16 +112,21 @@ def _roll(bench: Bench, nodes: int, pods: int, most_of_healthy: float) -> Cost:
     return each
 
 
-def _turn(bench: Bench, info: Json, names: list[str], number: int) -> Cost:
-    # No kubelet confirms that a pod has stopped, and no controller replaces it while the drain waits.
-    draining = {"grace_period": 0, "keep_available": False, **EVICT_ALL}
-    options = {"name": names[number], "nodes": names, "holder": "bench", **draining}
+def _turn(bench: Bench, info: Json, names: list[str], number: int, restart: float = 0, saves_pods: bool = True) -> Cost:
+    def call(state: str) -> Cost:
+        if not saves_pods:
+            Path(info["scratch"], ".noderoll/pods.gz").unlink(missing_ok=True)
+        # No kubelet confirms that a pod has stopped, and no controller replaces one during the drain.
+        drain = {"grace_period": 0, "keep_available": False, **EVICT_ALL}
+        return _call(bench, info, state=state, name=names[number], nodes=names, holder="bench", **drain)
+
     pods = bench.cluster.call("list", kind="Pod", fields=f"spec.nodeName={names[number]}")
-    prepared = _call(bench, info, state="prepared", **options)
+    prepared = call("prepared")
     # The scheduler prefers the least allocated nodes: the one that was drained last, and before that any.
     bench.cluster.call("crowd.replace", pods=pods, nodes=[names[number - 1]] if number else names[1:])
+    time.sleep(restart)
     bench.cluster.call("crowd.restart", node=names[number])
-    return prepared + _call(bench, info, state="restored", **options)
+    return prepared + call("restored")
 
 
 def _call(bench: Bench, info: Json, **arguments: object) -> Cost:

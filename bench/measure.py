@@ -64,7 +64,8 @@ class Run:
 def module(info: Json, **arguments: object) -> list[str]:
     path = Path(info["scratch"], "arguments.json")
     path.write_text(json.dumps(arguments))
-    return [str(MODULE), str(path)]
+    # The module saves a large cluster's pods in its home.
+    return ["env", f"HOME={info['scratch']}", str(MODULE), str(path)]
 
 
 def kubectl(*arguments: str) -> list[str]:

@@ -98,18 +98,14 @@ rules:
     resources: [configmaps]
     resourceNames: [noderoll]
     verbs: [get, list, watch, update, delete]
-  # The records of a large batch, and the saved pods of a large cluster.
+  # The records of a large batch.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames:
       [noderoll-annex-0, noderoll-annex-1, noderoll-annex-2, noderoll-annex-3,
        noderoll-annex-4, noderoll-annex-5, noderoll-annex-6, noderoll-annex-7,
        noderoll-annex-8, noderoll-annex-9, noderoll-annex-10, noderoll-annex-11,
-       noderoll-annex-12, noderoll-annex-13, noderoll-annex-14, noderoll-annex-15,
-       noderoll-pods, noderoll-pods-0, noderoll-pods-1, noderoll-pods-2,
-       noderoll-pods-3, noderoll-pods-4, noderoll-pods-5, noderoll-pods-6,
-       noderoll-pods-7, noderoll-pods-8, noderoll-pods-9, noderoll-pods-10,
-       noderoll-pods-11, noderoll-pods-12, noderoll-pods-13, noderoll-pods-14]
+       noderoll-annex-12, noderoll-annex-13, noderoll-annex-14, noderoll-annex-15]
     verbs: [get, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -237,14 +237,6 @@ impl Api {
         self.get_as(path, Need::Optional).await
     }
 
-    /// Whether the account may send `request`, whatever else comes of it.
-    pub async fn is_permitted(&self, request: &Request) -> Result<bool, ApiError> {
-        match self.send_as(request, Need::Optional, &|_| false).await {
-            Err(error) if !matches!(error.code(), Some(403 | 404 | 409)) => Err(error),
-            answer => Ok(answer.err().and_then(|error| error.code()) != Some(403)),
-        }
-    }
-
     /// Fails if the account may not send `request`. A missing or changed object is no failure.
     pub async fn require_permission(&self, request: &Request) -> Result<(), ApiError> {
         match self.send(request).await {

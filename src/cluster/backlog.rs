@@ -170,11 +170,11 @@ mod tests {
             (vec![(a, 1)], vec![], None),
         ] {
             let pods: Vec<_> = saved.iter().copied().map(pod).collect();
-            for (in_head, in_base) in [(&pods[..], &[][..]), (&[], &pods)] {
+            for (read, in_table) in [(&pods[..], &[][..]), (&[], &pods)] {
                 let changed = watched.iter().map(|it| (it.0, (it.1 > 0).then(|| pod(*it)))).collect();
                 let in_etcd = Some(Revisions { by_uid: [(a, 1), (b, 5)].into(), version: 9 });
-                let mut table = PodTable::new(PodTable::default().columns_with(in_base).unwrap()).unwrap();
-                let listed = Backlog { changed, version: 5, in_etcd }.apply(in_head.into(), &mut table);
+                let mut table = PodTable::new(PodTable::default().columns_with(in_table).unwrap()).unwrap();
+                let listed = Backlog { changed, version: 5, in_etcd }.apply(read.into(), &mut table);
                 let uids = listed.map(|listed| {
                     table.all().into_iter().chain(&listed.objects).map(|pod| uid_as_number(&pod.uid).unwrap()).collect()
                 });

@@ -9,7 +9,7 @@ use crate::cluster::model::{Pod, PodTable, Stamp, uid_as_number};
 
 #[derive(Clone, Default)]
 pub struct PodIndex {
-    /// The pods that this call has read from the cluster, or from the head of the saved pods.
+    /// The pods that this call has read from the cluster.
     pub(crate) read: Vec<Rc<Pod>>,
     /// The others.
     pub(crate) saved: PodTable,

@@ -7,7 +7,6 @@ use flate2::read::{GzDecoder, GzEncoder};
 use http::Method;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use crate::cluster::model::Resource;
@@ -68,12 +67,6 @@ impl ConfigMaps {
     }
 
     /// Asks with a dry run. The right to read does not tell, since many accounts may read every ConfigMap.
-    pub async fn may_update(&self, name: &str) -> Outcome<bool> {
-        let outdated = json!({"metadata": {"name": name, "resourceVersion": "1"}});
-        Ok(self.api.is_permitted(&Request::write(Method::PUT, collection().join(name).dry_run(true), outdated)).await?)
-    }
-
-    /// Asks with a dry run. The right to read does not tell, since many accounts may read every ConfigMap.
     pub async fn require_update(&self, name: &str) -> Outcome<()> {
         let outdated = json!({"metadata": {"name": name, "resourceVersion": "1"}});
         let update = Request::write(Method::PUT, collection().join(name).dry_run(true), outdated);
@@ -101,12 +94,6 @@ impl ConfigMaps {
             )));
         }
         Ok(true)
-    }
-
-    /// Deletes it whatever it holds, if it exists.
-    pub async fn remove(&self, name: &str) -> Outcome<()> {
-        let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
-        self.delete(&ConfigMap { metadata, ..ConfigMap::default() }).await.map(drop)
     }
 
     /// False if the ConfigMap has changed since it was read.

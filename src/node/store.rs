@@ -1,7 +1,6 @@
 //! Keeps the ledger in one ConfigMap. A large one is packed, and the bulk of its claims goes to annexes.
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::cell::RefCell;
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
@@ -10,7 +9,6 @@ use tokio::time::sleep;
 
 use super::annexes::{self, AnnexReader};
 use super::config_maps::{ConfigMaps, pack, unpack};
-use super::saved_pods;
 use crate::cluster::{Api, Watch};
 use crate::failure::{Code, Outcome};
 use crate::roll::stored::{self, Unreadable};
@@ -28,8 +26,6 @@ const MOST_BYTES_TO_CLAIM: usize = 320 << 10;
 #[derive(Clone)]
 pub struct Store {
     maps: ConfigMaps,
-    /// Set by a write that leaves no roll running.
-    ended_last_roll: Rc<Cell<bool>>,
 }
 
 pub struct LedgerWatch {
@@ -118,8 +114,8 @@ impl LedgerWatch {
 }
 
 impl Store {
-    pub fn new(api: &Api, dry_run: bool, ended_last_roll: Rc<Cell<bool>>) -> Self {
-        Self { maps: ConfigMaps { api: api.clone(), dry_run }, ended_last_roll }
+    pub fn new(api: &Api, dry_run: bool) -> Self {
+        Self { maps: ConfigMaps { api: api.clone(), dry_run } }
     }
 
     pub async fn read(&self) -> Outcome<Ledger> {
@@ -145,9 +141,9 @@ impl Store {
         require_room(fill(&mut ConfigMap::default(), &ledger), &ledger)
     }
 
-    /// False if there were none.
-    pub async fn delete_saved_pods(&self) -> Outcome<bool> {
-        saved_pods::delete(&self.maps).await
+    /// None while nothing is stored.
+    pub(super) async fn uid(&self) -> Outcome<Option<String>> {
+        Ok(self.maps.get(NAME).await?.and_then(|stored| stored.metadata.uid))
     }
 
     /// After a conflict `change` runs again, perhaps on its own earlier result whose answer was lost.
@@ -199,9 +195,6 @@ impl Store {
         if is_written && before.annex_keys().next().is_some() && after.annex_keys().next().is_none() {
             // The change itself has succeeded, and the next large batch drops what is left.
             let _ = annexes::delete_all(&self.maps, revision.unwrap_or(0)).await;
-        }
-        if is_written && before.has_running_roll() != after.has_running_roll() {
-            self.ended_last_roll.set(!after.has_running_roll());
         }
         Ok(is_written)
     }

@@ -77,11 +77,6 @@ impl RunRecord {
 }
 
 impl Ledger {
-    /// Only the runs that name their `nodes` are known.
-    pub fn has_running_roll(&self) -> bool {
-        self.runs.iter().any(|run| run.ending.is_none())
-    }
-
     /// The record of the caller's run, if `node` is still to do in it. A run that has ended and starts a node is a new one.
     pub fn run_of(&mut self, node: &str, caller: Caller<'_>) -> Option<&mut RunRecord> {
         self.runs.iter_mut().find(|run| {

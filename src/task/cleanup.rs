@@ -24,7 +24,6 @@ use crate::roll::{Claim, Ledger, Run, Scope};
 const WRITES_LIMIT: Duration = Duration::from_secs(2);
 const DIAGNOSIS_LIMIT: Duration = Duration::from_secs(3);
 const UNDO_LIMIT: Duration = Duration::from_secs(5);
-const DELETE_LIMIT: Duration = Duration::from_secs(10);
 
 /// Each entry is noted before its request is sent, since the call may end before the answer comes.
 #[derive(Clone, Default)]
@@ -120,19 +119,6 @@ async fn undo_surges(cx: &Context, api: &Api) -> Vec<String> {
         None
     };
     join_all(surging.iter().map(undo)).await.into_iter().flatten().collect()
-}
-
-/// It is outside the call's deadline, so that a slow delete cannot fail a roll that has ended well.
-pub async fn delete_saved_pods(cx: &Context) {
-    let Some(api) = cx.connected().filter(|_| cx.ended_last_roll.get() && !cx.check_mode) else { return };
-    let why = match timeout(DELETE_LIMIT, cx.store(api).delete_saved_pods()).await {
-        Ok(Ok(_)) => return,
-        Ok(Err(failure)) => failure.message,
-        Err(_) => format!("The API server did not delete them in {} s.", DELETE_LIMIT.as_secs()),
-    };
-    cx.progress().warn(format!(
-        "Saved pods may be left in the ConfigMaps kube-system/noderoll-pods*, which you may delete. {why}"
-    ));
 }
 
 async fn advise(cx: &Context, cleanup: &Cleanup, code: Code) -> Option<Advice> {

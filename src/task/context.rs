@@ -1,6 +1,6 @@
 //! What outlives a state: the connection, the report, and the notes for the clean-up. It stays inside `task`.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
@@ -32,8 +32,6 @@ pub struct Context {
     /// Stand-ins for the servers that have no Node.
     pub agentless: RefCell<Vec<Rc<Node>>>,
     pub published: std::cell::OnceCell<Published>,
-    /// If so, the saved pods are deleted at the call's end.
-    pub ended_last_roll: Rc<Cell<bool>>,
     connection: Connection,
     api: OnceCell<Api>,
 }
@@ -69,7 +67,6 @@ impl Context {
             roll_cordons: RefCell::default(),
             agentless: RefCell::default(),
             published: std::cell::OnceCell::new(),
-            ended_last_roll: Rc::default(),
             connection,
             api: OnceCell::new(),
         }
@@ -127,7 +124,7 @@ impl Context {
     }
 
     pub fn store(&self, api: &Api) -> Store {
-        Store::new(api, self.check_mode, self.ended_last_roll.clone())
+        Store::new(api, self.check_mode)
     }
 
     pub fn nodes<'a>(&'a self, api: &'a Api) -> NodeWriter<'a> {

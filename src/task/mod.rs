@@ -60,7 +60,6 @@ pub async fn run(mut options: Options, mode: Mode) -> Value {
         Ok(_) => Aftermath::default(),
         Err(failure) => cleanup::after(&cx, failure).await,
     };
-    cleanup::delete_saved_pods(&cx).await;
     left_out::warn(&cx, &options.task, &outcome).await;
     let mut result = cx.report.result(&outcome, &aftermath, mode);
     let (left, msg) = (aftermath.left.as_ref().map(|(_, left)| left), result["msg"].as_str().unwrap_or_default());

@@ -93,12 +93,6 @@ pub async fn released(cx: &Context, only: Option<&str>, run: &Run, roll_id: Opti
         Ok(())
     };
     store.update(end).await?;
-    if only.is_none() {
-        match store.delete_saved_pods().await {
-            Ok(were_saved) => cx.progress().changed_if(were_saved),
-            Err(failure) => cx.progress().warn(format!("The saved pods could not be deleted: {}", failure.message)),
-        }
-    }
     for node in nodes.iter().filter(|node| names.contains(&node.name)) {
         cx.nodes(api)
             .post_event(node, "RollReleased", &format!("Released by {}, with nothing proved.", run.holder))

@@ -157,9 +157,7 @@ impl Rows {
                 ready_changed: (row.ready_changed != 0).then_some(Stamp { seconds: row.ready_changed.cast_signed() }),
             };
             // Its checksum has held. To try every template beforehand would cost more than the rest of the table.
-            own.with(group.template.clone())
-                .expect("delete ConfigMap kube-system/noderoll-pods, which was edited")
-                .into()
+            own.with(group.template.clone()).expect("delete the file ~/.noderoll/pods.gz, which was edited").into()
         })
     }
 }
@@ -221,13 +219,8 @@ impl PodTable {
         uid_as_number(&pod.uid).into_iter().for_each(|uid| self.forget(uid));
     }
 
-    /// The UIDs of the pods that it had, and has forgotten.
-    pub fn forgotten(&self) -> Vec<u128> {
-        (0..self.rows.unpacked.len()).map(|row| self.rows.uid(row)).filter(|uid| self.outdated.contains(uid)).collect()
-    }
-
-    pub fn original_size(&self) -> usize {
-        self.rows.unpacked.len()
+    pub fn size(&self) -> usize {
+        self.current_rows().count()
     }
 
     fn is_current(&self, row: usize) -> bool {
@@ -235,7 +228,7 @@ impl PodTable {
     }
 
     fn current_rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.original_size()).filter(|row| self.is_current(*row))
+        (0..self.rows.unpacked.len()).filter(|row| self.is_current(*row))
     }
 
     /// Each pod's UID and revision.
@@ -249,7 +242,7 @@ impl PodTable {
 
     /// This unpacks them all.
     pub fn all(&self) -> Vec<&Rc<Pod>> {
-        self.pods(&mut (0..self.original_size()))
+        self.pods(&mut (0..self.rows.unpacked.len()))
     }
 
     pub fn not_quiet(&self) -> Vec<&Rc<Pod>> {

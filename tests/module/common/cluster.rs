@@ -172,7 +172,7 @@ impl Cluster {
     }
 
     /// A gzipped value of a ConfigMap's `binaryData`.
-    pub fn unpack(&self, packed: &str) -> Vec<u8> {
+    fn unpack(&self, packed: &str) -> Vec<u8> {
         let script = ["-c", r#"base64 -d "$0" | gunzip"#, &self.file("packed", packed)];
         std::process::Command::new("sh").args(script).output().unwrap().stdout
     }

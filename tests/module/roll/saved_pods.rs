@@ -1,9 +1,14 @@
 //! In a large cluster, each call of a roll goes on from the pods that the last one saved.
 
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
 use super::*;
 
 const PODS: usize = 1100;
-const HEAD: &str = "kube-system/noderoll-pods";
+const LEDGER: &str = "kube-system/noderoll";
 /// The short watches that read the changes since the pods were saved.
 const BACKLOG: &str = r"^/api/v1/pods\?.*timeoutSeconds=3&";
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
@@ -14,8 +19,17 @@ fn crowded(pods: usize, nodes: usize) -> Cluster {
     cluster
 }
 
-fn saved(cluster: &Cluster) -> Vec<Value> {
-    cluster.list("ConfigMap", "").into_iter().filter(|object| key(object).starts_with(HEAD)).collect()
+fn saved_file(cluster: &Cluster) -> PathBuf {
+    Path::new(text(&cluster.info["scratch"])).join(".noderoll/pods.gz")
+}
+
+/// A call through the proxy. Unlike other tests' calls, these share one home, as those on one host do.
+fn call(cluster: &Cluster, args: Value) -> Module {
+    cluster.proxied(args).env("HOME", text(&cluster.info["scratch"]))
+}
+
+fn step(cluster: &Cluster, state: &str) -> Module {
+    call(cluster, json!({"state": state, "name": "agent-1"}))
 }
 
 /// Runs a call through the proxy, and gives its requests too.
@@ -68,93 +82,73 @@ fn crashing(message: &str) -> Value {
 
 /// Saves the pods as they are now, whatever their health, and leaves no claim.
 fn save(cluster: &Cluster) {
-    cluster.prepare("agent-1", json!({"holder": "saver", "tolerate_existing": true}));
-    cluster.step("released", "agent-1", json!({"holder": "saver"})).run().succeeded();
+    let saver = json!({"state": "prepared", "name": "agent-2", "holder": "saver", "tolerate_existing": true});
+    call(cluster, saver).run().succeeded();
+    // The saved pods belong to this ConfigMap, which a roll keeps from one turn to the next.
+    cluster.patch("ConfigMap", LEDGER, json!({"metadata": {"finalizers": ["test/keep"]}}));
+    cluster.step("released", "agent-2", json!({"holder": "saver"})).run().succeeded();
 }
 
 /// What the check before a turn finds. It saves nothing.
 fn check(cluster: &Cluster) -> (Outcome, Vec<Value>) {
-    observed(cluster, cluster.proxied(json!({"state": "prepared", "name": "agent-2", "wait": false})).check_mode())
+    observed(cluster, call(cluster, json!({"state": "prepared", "name": "agent-2", "wait": false})).check_mode())
 }
 
 #[test]
 fn a_turn_after_the_first_downloads_a_quarter_of_a_health_check_at_most() {
     let cluster = crowded(3000, 100);
     let roll = json!({"holder": "run-1", "nodes": ["agent-1", "agent-2"]});
-    let (healthy, whole) = observed(&cluster, cluster.proxied(json!({"state": "healthy"})));
+    let (healthy, whole) = observed(&cluster, call(&cluster, json!({"state": "healthy"})));
     healthy.succeeded();
-    assert!(lists_all_pods(&whole) && saved(&cluster).is_empty());
-    cluster.roll("agent-1", roll.clone()).run().succeeded();
-    assert_eq!(saved(&cluster).len(), 2);
+    assert!(lists_all_pods(&whole) && !saved_file(&cluster).exists());
+    let turn_of = |node: &str| {
+        let step = |state| call(&cluster, merged(roll.clone(), json!({"state": state, "name": node})));
+        let (prepared, before) = observed(&cluster, step("prepared"));
+        prepared.succeeded();
+        cluster.restart(node);
+        let (restored, after) = observed(&cluster, step("restored"));
+        restored.succeeded();
+        [before, after].concat()
+    };
+    turn_of("agent-1");
 
-    let call = |state| cluster.proxied(merged(roll.clone(), json!({"state": state, "name": "agent-2"})));
-    let (prepared, before) = observed(&cluster, call("prepared"));
-    prepared.succeeded();
-    cluster.restart("agent-2");
-    let (restored, after) = observed(&cluster, call("restored"));
-    restored.succeeded();
+    let turn = turn_of("agent-2");
 
-    let turn = [before, after].concat();
     assert!(!lists_all_pods(&turn));
     assert!(4 * bytes(&turn) <= bytes(&whole), "{} and {}", bytes(&turn), bytes(&whole));
-    assert_eq!(saved(&cluster), [] as [Value; 0]);
     cluster.assert_nothing_left();
 }
 
 #[test]
-fn a_slow_delete_of_the_saved_pods_is_waited_for_and_a_refused_one_is_a_warning() {
+fn the_file_is_private_and_a_folder_that_others_may_change_is_not_used() {
     let cluster = crowded(PODS, 20);
-    let roll_with = |node: &str, fault: Value| {
-        let roll = json!({"holder": node, "name": node, "nodes": [node]});
-        cluster.proxied(merged(roll.clone(), json!({"state": "prepared"}))).run().succeeded();
-        assert_eq!(saved(&cluster).len(), 2);
-        cluster.restart(node);
-        cluster.call("proxy.heal", json!({}));
-        cluster.call("proxy.fault", merged(fault, json!({"method": "DELETE", "path": "noderoll-pods"})));
-        cluster.proxied(merged(roll, json!({"state": "restored"}))).run()
-    };
+    save(&cluster);
+    let file = saved_file(&cluster);
+    let folder = file.parent().unwrap();
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(folder), mode(&file)), (0o700, 0o600));
 
-    roll_with("agent-1", json!({"fault": "stall", "seconds": 1.5})).succeeded().never_mentions("Saved pods");
-    assert_eq!(saved(&cluster), [] as [Value; 0]);
+    fs::set_permissions(folder, Permissions::from_mode(0o777)).unwrap();
+    let (prepared, requests) = observed(&cluster, step(&cluster, "prepared"));
 
-    let refused = roll_with("agent-2", json!({"fault": "status", "code": 400, "message": "kept by a policy"}));
-    refused.succeeded().warns("kube-system/noderoll-pods").warns("kept by a policy");
-    assert_eq!(saved(&cluster).len(), 2);
+    prepared.succeeded().warns("pods.gz").warns("another user may change it");
+    assert!(lists_all_pods(&requests));
 }
 
 #[test]
 fn a_pod_that_broke_anywhere_during_the_restart_holds_the_node() {
     let cluster = crowded(PODS, 20);
-    cluster.prepare("agent-1", json!({}));
+    step(&cluster, "prepared").run().succeeded();
+    cluster.call("proxy.forget", json!({}));
     cluster.write_status("Pod", &crowd_pod(700), status("Running", false, json!({})));
     cluster.restart("agent-1");
 
-    let mut restored = cluster.proxied(json!({"state": "restored", "name": "agent-1"})).spawn();
+    let mut restored = step(&cluster, "restored").spawn();
 
     restored.wait_for_progress(&crowd_pod(700));
     cluster.write_status("Pod", &crowd_pod(700), status("Running", true, json!({})));
     restored.finish().succeeded();
     assert!(!lists_all_pods(items(&cluster.call("proxy.log", json!({})))));
-    cluster.module(json!({"state": "released"})).run().succeeded().changed(true);
-    assert_eq!(saved(&cluster), [] as [Value; 0]);
-}
-
-#[test]
-fn pods_that_fill_several_config_maps_pass_a_gateway_that_takes_1_mib() {
-    let (cluster, mut dice) = (crowded(PODS, 20), fastrand::Rng::with_seed(1));
-    for number in 0..20 {
-        let mut noise = || json!((0..63).map(|_| dice.alphanumeric()).collect::<String>());
-        let labels: serde_json::Map<_, _> = (0..1000).map(|key| (format!("k{key}"), noise())).collect();
-        cluster.patch("Pod", &crowd_pod(number), json!({"metadata": {"labels": labels}}));
-    }
-
-    cluster.proxied(json!({"state": "prepared", "name": "agent-1"})).run().succeeded();
-    assert_eq!(saved(&cluster).len(), 3);
-
-    cluster.restart("agent-1");
-    let (restored, requests) = observed(&cluster, cluster.proxied(json!({"state": "restored", "name": "agent-1"})));
-    restored.succeeded();
-    assert!(!lists_all_pods(&requests));
 }
 
 fn churn(cluster: &Cluster, dice: &mut fastrand::Rng) {
@@ -189,17 +183,9 @@ fn churn(cluster: &Cluster, dice: &mut fastrand::Rng) {
 fn going_on_from_saved_pods_and_listing_them_give_the_same_verdicts_under_churn() {
     let (cluster, mut dice) = (crowded(PODS, 20), fastrand::Rng::with_seed(14));
     let mut reasons = std::collections::BTreeSet::new();
-    let mut bases = std::collections::BTreeSet::new();
     for round in 0..6 {
         (0..8).for_each(|_| churn(&cluster, &mut dice));
-        if round == 3 {
-            // So many changes that a new base is written.
-            (100..180).for_each(|number| {
-                drop(cluster.patch("Pod", &crowd_pod(number), json!({"metadata": {"labels": {"a": "b"}}})))
-            });
-        }
         save(&cluster);
-        bases.insert(cluster.get("ConfigMap", &format!("{HEAD}-0"))["metadata"]["uid"].to_string());
         (0..8).for_each(|_| churn(&cluster, &mut dice));
 
         if round % 2 == 1 {
@@ -209,8 +195,8 @@ fn going_on_from_saved_pods_and_listing_them_give_the_same_verdicts_under_churn(
         }
         let (resumed, requests) = check(&cluster);
         assert!(!lists_all_pods(&requests), "round {round}");
-        cluster.call("proxy.fault", json!({"fault": "status", "code": 404, "path": "noderoll-pods", "times": 1}));
-        let (listed, requests) = check(&cluster);
+        let on_another_host = cluster.proxied(json!({"state": "prepared", "name": "agent-2", "wait": false}));
+        let (listed, requests) = observed(&cluster, on_another_host.check_mode());
         assert!(lists_all_pods(&requests), "round {round}");
 
         for key in ["rc", "msg", "unhealthy", "ignored"] {
@@ -218,7 +204,7 @@ fn going_on_from_saved_pods_and_listing_them_give_the_same_verdicts_under_churn(
         }
         reasons.extend(listed.column("unhealthy", "reason").into_iter().map(String::from));
     }
-    assert!(reasons.len() >= 2 && bases.len() == 2, "{reasons:?} {bases:?}");
+    assert!(reasons.len() >= 2, "{reasons:?}");
 }
 
 #[test]
@@ -242,12 +228,15 @@ fn after_any_doubt_the_pods_are_listed() {
     finds_it_by_a_list();
     cluster.call("proxy.heal", json!({}));
 
-    let part = format!("{HEAD}-0");
-    let mut damaged = text(&cluster.get("ConfigMap", &part)["binaryData"]["pods.gz"]).to_owned();
-    damaged.replace_range(4000..4008, "AAAAAAAA");
-    cluster.patch("ConfigMap", &part, json!({"binaryData": {"pods.gz": damaged}}));
-    finds_it_by_a_list();
-    cluster.delete("ConfigMap", &part);
+    let file = saved_file(&cluster);
+    let eleven_minutes = Duration::from_secs(660);
+    for written in [SystemTime::now() - eleven_minutes, SystemTime::now() + eleven_minutes] {
+        File::open(&file).unwrap().set_modified(written).unwrap();
+        finds_it_by_a_list();
+    }
+    let mut damaged = fs::read(&file).unwrap();
+    damaged[4000] ^= 1;
+    fs::write(&file, damaged).unwrap();
     finds_it_by_a_list();
 
     save(&cluster);
@@ -305,12 +294,12 @@ fn a_replica_that_was_lost_among_saved_pods_is_waited_for() {
         json!({"namespace": "crowd", "name": "moved", "ownerReferences": moved["metadata"]["ownerReferences"]});
     moved["spec"]["nodeName"] = "agent-1".into();
     cluster.apply(json!([moved]));
-    cluster.prepare("agent-2", json!({"holder": "saver"}));
-    cluster.step("released", "agent-2", json!({"holder": "saver"})).run().succeeded();
+    save(&cluster);
+    cluster.call("proxy.forget", json!({}));
 
-    cluster.proxied(json!({"state": "prepared", "name": "agent-1"})).run().succeeded();
+    step(&cluster, "prepared").run().succeeded();
     cluster.restart("agent-1");
-    let mut restored = cluster.proxied(json!({"state": "restored", "name": "agent-1"})).spawn();
+    let mut restored = step(&cluster, "restored").spawn();
 
     restored.wait_for_progress("NotReplaced");
     moved["spec"]["nodeName"] = "crowd-node-000001".into();
@@ -320,13 +309,13 @@ fn a_replica_that_was_lost_among_saved_pods_is_waited_for() {
 }
 
 #[test]
-fn saved_pods_that_a_backup_tool_has_copied_are_not_used() {
+fn the_saved_pods_of_another_cluster_or_roll_are_not_used() {
     let cluster = crowded(PODS, 20);
     save(&cluster);
-    let mut copy = cluster.get("ConfigMap", HEAD);
-    cluster.delete("ConfigMap", HEAD);
-    copy["metadata"] = json!({"namespace": "kube-system", "name": "noderoll-pods"});
-    cluster.apply(json!([copy]));
+    cluster.patch("ConfigMap", LEDGER, json!({"metadata": {"finalizers": null}}));
+    cluster.delete("ConfigMap", LEDGER);
+    let metadata = json!({"namespace": "kube-system", "name": "noderoll"});
+    cluster.apply(json!([{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}]));
 
     assert!(lists_all_pods(&check(&cluster).1));
     save(&cluster);
@@ -343,8 +332,8 @@ fn what_a_pod_may_keep_secret_is_not_saved() {
     cluster.patch("Pod", &crowd_pod(2), json!({"metadata": {"annotations": {"token": "hunter2-of-an-annotation"}}}));
     save(&cluster);
 
-    let part = cluster.unpack(text(&cluster.get("ConfigMap", &format!("{HEAD}-0"))["binaryData"]["pods.gz"]));
-    let content = String::from_utf8_lossy(&part);
+    let unpacked = std::process::Command::new("gunzip").arg("-c").arg(saved_file(&cluster)).output().unwrap();
+    let content = String::from_utf8_lossy(&unpacked.stdout);
     assert!(
         content.contains("crowd-pod-000002") && !content.contains("hunter2") && !content.contains("value-of-setting")
     );
@@ -356,11 +345,11 @@ fn what_a_pod_may_keep_secret_is_not_saved() {
 #[test]
 fn a_small_cluster_and_a_rehearsal_save_nothing() {
     let cluster = crowded(900, 20);
-    cluster.prepare("agent-1", json!({}));
-    assert_eq!(saved(&cluster), [] as [Value; 0]);
+    step(&cluster, "prepared").run().succeeded();
+    assert!(!saved_file(&cluster).exists());
     drop(cluster);
 
     let cluster = crowded(PODS, 20);
-    cluster.step("prepared", "agent-1", json!({})).check_mode().run().succeeded();
-    assert_eq!(saved(&cluster), [] as [Value; 0]);
+    step(&cluster, "prepared").check_mode().run().succeeded();
+    assert!(!saved_file(&cluster).exists());
 }
