@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper_util::client::proxy::matcher::Intercept;
 use kube::config::{AuthInfo, Cluster};
 use secrecy::ExposeSecret;
 
@@ -66,20 +67,18 @@ impl Connection {
         if let Some(plugin) = user.exec.take().filter(|_| user.token.is_none()) {
             exec::grant(&plugin, &cluster, &mut user).await?;
         }
-        let mut config = kube::Config::new(server.clone());
-        config.proxy_url = self.proxy.choose(&server, cluster.proxy_url.as_deref())?;
-        let uses_tls = config.proxy_url.iter().chain([&server]).any(|url| url.scheme_str() == Some("https"));
+        let proxy = self.proxy.choose(&server, cluster.proxy_url.as_deref())?;
+        let proxy_url = proxy.as_ref().map(Intercept::uri);
+        let uses_tls = proxy_url.into_iter().chain([&server]).any(|url| url.scheme_str() == Some("https"));
         let trust = if uses_tls { trust(&cluster)? } else { Trust::Anyone };
         let tls = Tls::new(&trust, identity(&user)?.as_ref(), cluster.tls_server_name.as_deref())?;
+        let mut config = kube::Config::new(server.clone());
         config.auth_info = login(user)?;
-        let proxy = config
-            .proxy_url
-            .as_ref()
-            .and_then(|proxy| Some(proxy.authority()?.as_str().rsplit('@').next()?.to_owned()));
-        let client = transport::client(&config, tls).map_err(|error| {
+        let route = Route { server, proxy: proxy_url.and_then(http::Uri::authority).map(ToString::to_string) };
+        let client = transport::client(&config, proxy, tls).map_err(|error| {
             invalid(format!("The credentials cannot be used: {}", text::sentence(&error.to_string())))
         })?;
-        Ok((client, Route { server, proxy }))
+        Ok((client, route))
     }
 
     fn has_own_credentials(&self) -> bool {

@@ -1,4 +1,6 @@
 //! Finds and reads the kubeconfig. Its content never reaches an error, since it holds keys.
+//!
+//! kube's own reader refuses files that kubectl reads, so only the chosen cluster and user become kube's types.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};

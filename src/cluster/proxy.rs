@@ -1,9 +1,10 @@
-//! Chooses the proxy as Go programs do, so that a host's settings mean the same as for kubectl.
+//! Chooses the proxy as Go programs do, so that a host's settings mean the same as for kubectl. hyper-util's
+//! `Matcher` does the matching and makes the login's header.
 
 use std::net::IpAddr;
 
 use http::Uri;
-use ipnet::IpNet;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::failure::{Outcome, invalid};
@@ -19,7 +20,8 @@ pub struct ProxyOptions {
 
 impl ProxyOptions {
     /// A proxy that was named for this cluster applies even to loopback. One from the environment never does.
-    pub fn choose(&self, server: &Uri, of_kubeconfig: Option<&str>) -> Outcome<Option<Uri>> {
+    pub fn choose(&self, server: &Uri, of_kubeconfig: Option<&str>) -> Outcome<Option<Intercept>> {
+        // `Matcher::from_env` would also obey ALL_PROXY, and go round a proxy whose address is mistyped.
         let variable = |name: &str| {
             let set = |name: String| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
             set(name.to_uppercase()).or_else(|| set(name.into()))
@@ -33,10 +35,11 @@ impl ProxyOptions {
             ),
         };
         let excepted = except.is_some_and(|list| list.split(',').any(|entry| covers(entry, server)));
-        proxy.filter(|_| !excepted).map(|proxy| self.parse(proxy.trim())).transpose()
+        proxy.filter(|_| !excepted).map(|proxy| self.parse(proxy.trim(), server)).transpose()
     }
 
-    fn parse(&self, proxy: &str) -> Outcome<Uri> {
+    /// The result has the address and the login apart.
+    fn parse(&self, proxy: &str, server: &Uri) -> Outcome<Intercept> {
         let (scheme, rest) = proxy.split_once("://").unwrap_or(("http", proxy));
         let (own_login, place) = rest.rsplit_once('@').map_or((None, rest), |(login, place)| (Some(login), place));
         let escaped = |part| utf8_percent_encode(part, NON_ALPHANUMERIC);
@@ -48,8 +51,9 @@ impl ProxyOptions {
             login.as_deref().and_then(|login| login.split_once(':')).map_or("", |(_, password)| password),
         );
         let url = format!("{scheme}://{}{place}", login.map(|login| format!("{login}@")).unwrap_or_default());
-        // Never quoted: it may hold a password.
-        parse_url(&url, &["http", "https", "socks5", "socks5h"]).ok_or_else(|| {
+        let is_usable = parse_url(&url, &["http", "https", "socks5", "socks5h"]).is_some();
+        // The address is never quoted, since it may hold a password.
+        Matcher::builder().all(url).build().intercept(server).filter(|_| is_usable).ok_or_else(|| {
             invalid("The proxy's address is not an http, https or socks5 URL. Check `proxy`, the kubeconfig and HTTPS_PROXY.")
         })
     }
@@ -73,25 +77,20 @@ pub fn is_loopback(server: &Uri) -> bool {
     host.eq_ignore_ascii_case("localhost") || ip_address(host).is_some_and(|address| address.is_loopback())
 }
 
-/// Whether one entry of `NO_PROXY` covers the server.
+/// Whether one entry of `NO_PROXY` covers the server. `Matcher` follows curl, so Go's own forms are translated first.
 fn covers(entry: &str, server: &Uri) -> bool {
-    let entry = entry.trim().to_lowercase();
-    let host = server.host().unwrap_or_default().to_lowercase();
-    if let Ok(network) = entry.parse::<IpNet>() {
-        return ip_address(&host).is_some_and(|address| network.contains(&address));
-    }
     let port = server.port_u16().unwrap_or(if server.scheme_str() == Some("http") { 80 } else { 443 });
-    let name = match entry.rsplit_once(':').filter(|_| ip_address(&entry).is_none()) {
-        Some((_, only)) if only.parse() != Ok(port) => return false,
-        Some((name, _)) => name,
-        None => &entry,
-    };
-    match (name, ip_address(&host)) {
-        ("", _) => false,
-        ("*", _) => true,
-        (_, Some(address)) => ip_address(name) == Some(address),
-        (_, None) => host == name || host.ends_with(&format!(".{}", name.trim_start_matches(['*', '.']))),
+    let entry = entry.trim();
+    // An entry may name a port. With another port than the server's, it stays whole and matches no host.
+    let name = entry.strip_suffix(&format!(":{port}")).filter(|_| ip_address(entry).is_none()).unwrap_or(entry);
+    // A star covers addresses too.
+    if name == "*" {
+        return true;
     }
+    // `*.example.test` means `.example.test`, which leaves out example.test itself.
+    let name = name.trim_start_matches('*').trim_matches(['[', ']']);
+    let is_bare_domain = name.eq_ignore_ascii_case(&format!(".{}", server.host().unwrap_or_default()));
+    !is_bare_domain && Matcher::builder().all("any-proxy").no(name).build().intercept(server).is_none()
 }
 
 #[cfg(test)]

@@ -1,16 +1,16 @@
-//! Builds kube's client on our own connections. kube's ready-made ones give no access to OpenSSL's settings.
+//! Builds kube's client on our own connections. kube's proxies come only with its own TLS, which judges
+//! certificates otherwise than kubectl.
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{HeaderValue, Uri};
+use http::Uri;
 use hyper::rt::{Read, Write};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
+use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
-use percent_encoding::percent_decode_str;
 use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
 
 use super::tls::Tls;
@@ -28,9 +28,8 @@ impl Connection for Box<dyn Stream> {
     }
 }
 
-/// Takes the address, the proxy, the login and whom to impersonate from `config`. The client never retries by itself.
-pub fn client(config: &kube::Config, tls: Tls) -> kube::Result<kube::Client> {
-    let proxy = config.proxy_url.clone();
+/// Takes the address, the login and whom to impersonate from `config`. The client never retries by itself.
+pub fn client(config: &kube::Config, proxy: Option<Intercept>, tls: Tls) -> kube::Result<kube::Client> {
     let connector = service_fn(move |server| {
         let connecting = tokio::time::timeout(CONNECT_LIMIT, connect(server, proxy.clone(), tls.clone()));
         Box::pin(async { connecting.await.map_err(|_| format!("no connection in {} s", CONNECT_LIMIT.as_secs()))? })
@@ -44,17 +43,17 @@ pub fn client(config: &kube::Config, tls: Tls) -> kube::Result<kube::Client> {
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
-async fn connect(server: Uri, proxy: Option<Uri>, tls: Tls) -> Result<Box<dyn Stream>, BoxError> {
+async fn connect(server: Uri, proxy: Option<Intercept>, tls: Tls) -> Result<Box<dyn Stream>, BoxError> {
     let Some(proxy) = proxy else { return connect_directly(server, tls).await };
-    let stream: Box<dyn Stream> = if matches!(proxy.scheme_str(), Some("socks5" | "socks5h")) {
-        Box::new(SocksV5::new(proxy, tcp()).oneshot(server.clone()).await?)
+    let address = proxy.uri().clone();
+    let stream: Box<dyn Stream> = if matches!(address.scheme_str(), Some("socks5" | "socks5h")) {
+        Box::new(SocksV5::new(address, tcp()).oneshot(server.clone()).await?)
     } else {
         // As for kubectl, an https proxy is held to the same authorities as the server.
         let tls = tls.clone();
-        let mut tunnel = Tunnel::new(proxy.clone(), service_fn(move |proxy| connect_directly(proxy, tls.clone())));
-        if let Some((login, _)) = proxy.authority().and_then(|place| place.as_str().split_once('@')) {
-            let login = BASE64_STANDARD.encode(percent_decode_str(login).collect::<Vec<_>>());
-            tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {login}"))?);
+        let mut tunnel = Tunnel::new(address, service_fn(move |proxy| connect_directly(proxy, tls.clone())));
+        if let Some(login) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(login.clone());
         }
         tunnel.oneshot(server.clone()).await?
     };
