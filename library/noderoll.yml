@@ -750,6 +750,7 @@ RETURN:
       - Its C(must_be_empty) is null where containers keep running, and otherwise says why no pod can stay.
       - Its C(unplaced) has C(namespace), C(name), C(workload), C(reason) (a resource or a rule, such as V(cpu) or V(affinity)) and C(detail) of each pod with
         nowhere to go.
+      - Its C(below_floor) has an entry like those of RV(blockers) for each workload that will keep a ready pod, but fewer than its floor.
       - Its C(interruptions), C(lost_work), C(deleted_data), C(started_again) and C(stayed) are those that are expected. An interruption has
         its remedy as C(hint), and no C(seconds).
       - Its C(surged) has the pods that would be surged, and C(waits_for) the work that would be waited for, with the C(consent) to lose it.

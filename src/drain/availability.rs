@@ -154,8 +154,13 @@ impl<'a> Availability<'a> {
         let moving = leaving.values().filter(|it| it.wave == wave && it.way.moves() && is_watched(it));
         self.replacements.expect(moving.map(|it| &it.pod), &cluster);
         let broken = self.replacements.broken(&cluster, clock, now);
-        if !broken.is_empty() || !options.keeps_available() {
+        // Once the last pod is on its way there is nothing left to keep, and a new pod may need one that is now away.
+        let has_pods_to_keep = leaving.values().any(|it| it.way.moves() && !it.accepted && it.pod.is_live());
+        if has_pods_to_keep && !broken.is_empty() {
             return Ok(broken);
+        }
+        if !options.keeps_available() {
+            return Ok(Vec::new());
         }
 
         let is_due = |it: &Leaving| {

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use crate::cluster::model::Pod;
+use crate::cluster::model::{EmptyDir, Pod};
 use crate::cluster::{Labels, Selector};
 
 /// A selector of consent sees these as labels too, so that it can name one workload and no namesake elsewhere.
 const NAMESPACE: &str = "metadata.namespace";
 const NAME: &str = "metadata.name";
+const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 /// The labels by which people tell workloads apart.
 const NAMING_LABELS: [&str; 6] = [
     "app",
@@ -43,12 +44,11 @@ impl Consent {
         }
     }
 
-    /// The names of the pod's emptyDirs that may not be deleted.
-    pub fn kept_empty_dirs<'a>(&self, pod: &'a Pod) -> Vec<&'a str> {
+    /// The pod's emptyDirs that may not be deleted.
+    pub fn kept_empty_dirs<'a>(&self, pod: &'a Pod) -> impl Iterator<Item = &'a EmptyDir> {
         let covers_scratch = !matches!(self, Self::Nothing);
-        let at_risk = pod.empty_dirs.iter().filter(|volume| !(volume.is_scratch && covers_scratch));
-        let kept = at_risk.filter(|_| !self.covers(pod));
-        kept.map(|volume| volume.name.as_str()).collect()
+        let at_risk = pod.empty_dirs.iter().filter(move |volume| !(volume.is_scratch && covers_scratch));
+        at_risk.filter(|_| !self.covers(pod))
     }
 
     /// The selectors as the user wrote them.
@@ -74,7 +74,8 @@ pub fn selector_for(pod: &Pod, strangers: &[&Rc<Pod>]) -> String {
     };
     // A controller's next pod has another name, so its labels are the better choice even if they are not exact.
     let fallback = if pod.controller.is_some() && !lasting.is_empty() { &lasting } else { &vec![(NAME, &*pod.name)] };
-    let chosen = [&naming, &lasting].into_iter().find(is_exact).unwrap_or(fallback);
+    let of_job = labels_where(|key| key == JOB_NAME);
+    let chosen = [&naming, &lasting, &of_job].into_iter().find(is_exact).unwrap_or(fallback);
     let terms = chosen.iter().copied().chain([(NAMESPACE, &*pod.namespace)]);
     terms.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
 }
@@ -109,7 +110,8 @@ mod tests {
             (selected("metadata.name=prom-0,metadata.namespace=watch"), &[]),
             (Consent::Everything, &[]),
         ] {
-            assert_eq!(consent.kept_empty_dirs(&prometheus), kept, "{:?}", consent.selectors());
+            let names: Vec<_> = consent.kept_empty_dirs(&prometheus).map(|volume| &volume.name).collect();
+            assert_eq!(names, kept, "{:?}", consent.selectors());
         }
     }
 
@@ -120,6 +122,7 @@ mod tests {
             (json!({"app": "web", "tier": "front", "pod-template-hash": "5d8f"}), "app=web"),
             (json!({"app": "db", "tier": "data", "controller-revision-hash": "x"}), "app=db,tier=data"),
             (json!({"run": "debug"}), "run=debug"),
+            (json!({JOB_NAME: "sum", "job-name": "sum", "controller-uid": "x"}), "batch.kubernetes.io/job-name=sum"),
             (json!({"app": "db"}), "metadata.name=it"),
             (json!({}), "metadata.name=it"),
         ] {

@@ -24,8 +24,9 @@ impl Rules<'_> {
         let (around, budgets) = (self.around(pod), self.budgets_of(pod));
         match reason {
             Reason::EmptyDirData => {
-                let volumes = text::few(self.options.delete_emptydir_data.kept_empty_dirs(pod), 3);
-                format!("the data in its emptyDir ({volumes}) would be lost")
+                let volumes = text::few(self.volumes_at_risk(pod, &self.options.delete_emptydir_data), 3);
+                let kind = if pod.empty_dirs.iter().all(|it| it.is_claim) { "ephemeral volume" } else { "emptyDir" };
+                format!("the data in its {kind} ({volumes}) would be lost")
             }
             Reason::Unmanaged if pod.is_daemon() => "its DaemonSet is gone, so nothing would replace it".into(),
             Reason::Unmanaged => "no controller would replace it".into(),
@@ -107,7 +108,7 @@ impl Rules<'_> {
             return;
         }
         let (note, is_turn) = (PodNote::new(pod, workload), self.goal != Goal::Drained);
-        let volumes: Vec<_> = Consent::Scratch.kept_empty_dirs(pod).into_iter().map(String::from).collect();
+        let volumes = self.volumes_at_risk(pod, &Consent::Scratch);
         if !volumes.is_empty() {
             costs.deleted_data.push(PodNote { volumes, ..note.clone() });
         }

@@ -5,11 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
-use super::{DrainOptions, Rules, SurgeMode, operator_budgets, surge};
+use super::{DrainOptions, Rules, SurgeMode, floor, operator_budgets, surge};
 use crate::cluster::model::{Budget, Pod};
 use crate::health::{InterruptionReason, OwnerKey, Snapshot};
 use crate::placement::{NoPlace, Placement};
-use crate::progress::{Blocker, Costs, PodNote};
+use crate::progress::{Blocker, Costs, Obstacle, PodNote};
 
 #[derive(Default)]
 pub struct Forecast {
@@ -18,6 +18,8 @@ pub struct Forecast {
     pub blockers: Vec<Blocker>,
     pub interruptions: Vec<Expected>,
     pub unplaced: Vec<Unplaced>,
+    /// One pod of each workload that keeps a ready pod, but fewer than its floor.
+    pub below_floor: Vec<Blocker>,
     pub costs: Costs,
     pub stayed: Vec<PodNote>,
     pub surged: Vec<PodNote>,
@@ -128,8 +130,34 @@ impl<'a> Model<'a> {
                 forecast.interruptions.push(Expected { owner, last_pod: last.clone(), reason, no_place, surge });
             }
         }
+        self.find_broken_floors(&evicted, rules, forecast);
         let victims = evicted.iter().flat_map(|pod| &rules.around(pod).victims).map(|victim| &victim.pod);
         self.preempt(victims.collect(), forecast);
+    }
+
+    /// Pods with no place go even beyond the floor, since only the node's return can help them.
+    fn find_broken_floors(&self, evicted: &[Rc<Pod>], rules: &Rules<'_>, forecast: &mut Forecast) {
+        let mut away = BTreeMap::<_, Vec<_>>::new();
+        for pod in evicted.iter().filter(|pod| pod.is_serving() && pod.is_replica() && !pod.is_work(false)) {
+            let around = rules.around(pod);
+            if around.no_place.is_some() && around.victims.is_empty() && rules.budgets_of(pod).is_empty() {
+                away.entry(self.cluster.owner_of(pod)).or_default().push(pod);
+            }
+        }
+        for (owner, pods) in away.into_iter().filter(|_| self.options.keeps_available()) {
+            let (all, workload) = (self.replicas.get(&owner).map_or(0, Vec::len), self.cluster.workloads.get(&owner));
+            let size = workload.map_or(all as u32, |it| it.wanted());
+            let (least, left) = (floor(&owner, workload.map(|it| &**it), size), size.saturating_sub(pods.len() as u32));
+            if (1..least).contains(&left) {
+                let detail = format!(
+                    "only {left} of its {size} pods will be ready until {} is back, and its floor is {least}: no other node can take the rest",
+                    pods[0].node
+                );
+                let hint = "Spread its pods over more nodes, or make room on another node.";
+                let entry = Blocker::pod(pods[0], Obstacle::Floor, detail, hint);
+                forecast.below_floor.push(Blocker { workload: Some(owner.to_string()), ..entry });
+            }
+        }
     }
 
     fn remark_on(&mut self, budget: &Budget, pod: &Pod, rules: &Rules<'_>) -> Option<String> {

@@ -7,6 +7,7 @@ use super::evict::Refusal;
 use super::explain::overlap;
 use super::holds::Hold;
 use super::operator_budgets::purpose;
+use super::outlook::Stall;
 use super::webhooks::DEADLOCK_HINT;
 use crate::cluster::model::{Budget, Node, Pod, Stamp};
 use crate::health::why_not_ready;
@@ -45,6 +46,8 @@ pub struct Leaving {
     pub came_back: bool,
     /// No other node is expected to take its replacement.
     pub has_no_place: bool,
+    /// When it was last checked that its replacement would preempt nobody.
+    pub place_checked: Option<Instant>,
     /// For `Way::Wait`: what the work is, and how to accept its loss.
     pub work: Option<PodNote>,
     /// Since when its surge has not been able to advance.
@@ -81,6 +84,7 @@ impl Leaving {
             hold: None,
             came_back: false,
             has_no_place: false,
+            place_checked: None,
             work: None,
             set_back_since: None,
             budgets: Vec::new(),
@@ -142,6 +146,9 @@ impl Leaving {
             _ if let Some(hold) = &self.hold => {
                 let hint = match hold.obstacle {
                     Obstacle::WebhookDeadlock => DEADLOCK_HINT,
+                    _ if hold.outlook.stall.is_some_and(|(stall, _)| stall == Stall::Unplaced) => {
+                        "Make room on another node, or accept the interruption with keep_available: auto."
+                    }
                     _ => "Get another pod ready, raise timeout, or accept the interruption with keep_available: false.",
                 };
                 blocker(hold.obstacle, hold.words(), hint)

@@ -89,6 +89,20 @@ impl<'a> Jobs<'a> {
         Ok(try_join_all(confirmed).await?.into_iter().flatten().collect())
     }
 
+    /// Of the evicted `pods`, those whose Jobs seemed to have tries left, and have failed all the same. A pod's own exit
+    /// code cannot be foreseen. The Job controller records a failure before it lets the pod disappear.
+    pub async fn failed_after_all(&self, pods: Vec<(Rc<Pod>, PodNote)>) -> Outcome<Vec<LostWork>> {
+        let asked = pods.into_iter().map(async |(pod, note)| {
+            let Some((namespace, job)) = job_of(&pod) else { return Outcome::Ok(None) };
+            let now = self.read(&namespace, &job).await?;
+            let earlier = self.known.get(&(namespace, job.clone())).and_then(Option::as_ref);
+            let has_failed = now.zip(earlier).is_some_and(|(now, earlier)| now.has_failed_since(earlier));
+            let loss = Loss::JobFails { job, setting: "by the way in which its pod ended".into(), has_failed };
+            Ok(has_failed.then_some(LostWork { pod, note, loss, by_reboot: false }))
+        });
+        Ok(try_join_all(asked).await?.into_iter().flatten().collect())
+    }
+
     /// What a reboot would lose, with `staying` still on the node. A node's own pods are meant to share its fate.
     pub async fn lost_at_reboot<'p>(
         &mut self,

@@ -9,7 +9,7 @@ use super::webhooks::DEADLOCK_HINT;
 use super::{Goal, KeepAvailable, PodAction, RuleInputs, Rules, SurgeMode};
 use crate::cluster::model::Pod;
 use crate::failure::Outcome;
-use crate::progress::PodNote;
+use crate::progress::{Blocker, PodNote};
 use crate::report::forecast::refusal;
 
 pub struct Preview<'a> {
@@ -49,7 +49,10 @@ impl Preview<'_> {
             let is_blocked = |pod: &Pod| forecast.blockers.iter().any(|blocker| blocker.id() == pod.id());
             let refused = forecast.interruptions.iter().filter(|expected| !is_blocked(&expected.last_pod));
             let refused: Vec<_> = refused.map(refusal).collect();
-            forecast.blockers.extend(refused);
+            let accept =
+                |it: Blocker| Blocker { hint: format!("{} Or accept that with keep_available: auto.", it.hint), ..it };
+            let below_floor = std::mem::take(&mut forecast.below_floor).into_iter().map(accept);
+            forecast.blockers.extend(refused.into_iter().chain(below_floor));
         }
         forecast.blockers.sort_by(|a, b| a.order().cmp(&b.order()));
         Ok(forecast)

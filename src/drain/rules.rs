@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::fate::{Containers, Facts, Fate, Place, Work, fate};
 use super::survey::{Surroundings, Survey, Victim};
-use super::{DrainOptions, Goal, lost};
+use super::{Consent, DrainOptions, Goal, lost};
 use crate::cluster::model::{Budget, Phase, Pod, Stamp};
 use crate::progress::{Blocker, Loss, Obstacle, PodNote, Reason};
 
@@ -119,7 +119,7 @@ impl Rules<'_> {
     pub(super) fn facts(&self, pod: &Pod) -> Facts {
         let (options, around, budgets) = (self.options, self.around(pod), self.budgets_of(pod));
         let by_kubectls_rules = Facts {
-            has_data: !options.delete_emptydir_data.kept_empty_dirs(pod).is_empty(),
+            has_data: !self.volumes_at_risk(pod, &options.delete_emptydir_data).is_empty(),
             is_unmanaged: pod.controller.is_none() || self.daemon_set_exists(pod) == Some(false),
             is_forced: options.force.covers(pod),
             can_surge: around.surge == Some(Ok(())),
@@ -151,6 +151,12 @@ impl Rules<'_> {
         }
     }
 
+    /// The names of the volumes that would be deleted with the pod, and that `consent` does not cover.
+    pub(super) fn volumes_at_risk(&self, pod: &Pod, consent: &Consent) -> Vec<String> {
+        let counted = consent.kept_empty_dirs(pod).filter(|volume| !volume.is_claim || self.goal != Goal::Drained);
+        counted.map(|volume| volume.name.clone()).collect()
+    }
+
     fn never_lets_go(&self, budget: &Budget, pod: &Pod) -> bool {
         let is_exempt = !pod.ready && budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow";
         !is_exempt && self.around(pod).budget_size.is_some_and(|size| budget.can_never_spare(1, size))
@@ -163,7 +169,7 @@ impl Rules<'_> {
 
     /// The options that would have to cover a pod before it may be preempted.
     pub(super) fn consents_needed_for(&self, Victim { pod, .. }: &Victim) -> Vec<&'static str> {
-        let has_data = !self.options.delete_emptydir_data.kept_empty_dirs(pod).is_empty();
+        let has_data = !self.volumes_at_risk(pod, &self.options.delete_emptydir_data).is_empty();
         let has_work = pod.controller.is_none() || pod.is_work(false) || pod.do_not_disrupt.is_some();
         let needed = [(has_data, "delete_emptydir_data"), (has_work && !self.options.force.covers(pod), "force")];
         needed.into_iter().filter_map(|(is_needed, option)| is_needed.then_some(option)).collect()
@@ -191,7 +197,7 @@ impl DrainOptions {
         pod.owned_by("Job").is_some_and(named) || self.let_finish.iter().any(|selector| selector.matches(&pod.labels))
     }
 
-    /// 1 for the pods that leave first. Wave 0 is the work that is waited for.
+    /// By `evict_last`: 1 for the pods that leave first.
     pub fn wave_of(&self, pod: &Pod) -> usize {
         self.later_waves.iter().rposition(|selector| selector.matches(&pod.labels)).map_or(1, |index| index + 2)
     }

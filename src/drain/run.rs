@@ -13,7 +13,7 @@ use super::evict::{self, Refusal};
 use super::late::{Late, LatePods};
 use super::leaving::{Leaving, Way};
 use super::pace::{self, Pace};
-use super::{Containers, DrainOptions, Goal, PodAction, RuleInputs, Rules, SurgeMode, volumes};
+use super::{Containers, DrainOptions, Goal, PodAction, RuleInputs, Rules, SurgeMode, order, volumes};
 use crate::cluster::model::{Node, Pod};
 use crate::cluster::{Api, ApiError, Path, Watch};
 use crate::failure::{Code, Failure, Outcome};
@@ -45,7 +45,7 @@ pub struct Drain<'a> {
     pub(super) report: &'a RefCell<DrainReport>,
     pub(super) api: &'a Api,
     pub(super) options: &'a DrainOptions,
-    name: &'a str,
+    pub(super) name: &'a str,
     pods: Watch<Pod>,
     node: Watch<Node>,
     pub(super) goal: Goal,
@@ -162,12 +162,31 @@ impl<'a> Drain<'a> {
             return self.rehearse().await;
         }
         self.empty_in_time(guards).await?;
-        let at_risk = self.report.borrow().at_risk.lost_work.clone();
-        self.report.borrow_mut().at_risk.lost_work = self.inputs.jobs.confirm(at_risk).await?;
+        self.confirm_losses().await?;
         if self.options.wait_for_volume_detach && self.goal.evicts() {
             volumes::wait_for_detach(self.progress, self.report, self.api, self.name).await?;
         }
         Ok(())
+    }
+
+    /// Corrects the report by how the Jobs fared. A loss that nobody accepted stops the roll.
+    async fn confirm_losses(&mut self) -> Outcome<()> {
+        let expected = self.report.borrow().at_risk.lost_work.clone();
+        let with_pod = |note: &PodNote| Some((self.taken.get(&note.id())?.clone(), note.clone()));
+        let started_again = self.report.borrow().started_again().filter_map(with_pod).collect();
+        let jobs = &self.inputs.jobs;
+        let (confirmed, failed) = tokio::try_join!(jobs.confirm(expected), jobs.failed_after_all(started_again))?;
+
+        let unaccepted = failed.iter().filter(|lost| !self.options.force.covers(&lost.pod));
+        let unaccepted = text::few(unaccepted.map(|lost| &lost.note.workload), 3);
+        let costs = &mut self.report.borrow_mut().at_risk;
+        costs.started_again.retain(|note| failed.iter().all(|lost| lost.pod.id() != note.id()));
+        costs.lost_work = [confirmed, failed].concat();
+        if unaccepted.is_empty() {
+            return Ok(());
+        }
+        let why = format!("{unaccepted} had tries left, but failed when the drain of {} evicted its pod.", self.name);
+        Err(Code::Blocked.because(why))
     }
 
     async fn empty_in_time(&mut self, guards: Guards<'_>) -> Outcome<()> {
@@ -211,6 +230,9 @@ impl<'a> Drain<'a> {
                 self.report.borrow_mut().blockers = ending;
                 let why = format!("The drain of {} has ended, so that its other pods keep running.", self.name);
                 return Err(Code::Blocked.because(why));
+            }
+            if self.finds_new_victims(&ahead).await? {
+                continue;
             }
             let outage_ended = std::mem::replace(&mut recoveries, self.api.recoveries()) != recoveries;
             self.ask(&mut answers, outage_ended, permission).await?;
@@ -272,7 +294,8 @@ impl<'a> Drain<'a> {
 
     /// Brings `leaving` in line with the pods on the node. Returns the blockers that waiting will not clear.
     pub(super) async fn follow_pods(&mut self) -> Outcome<Vec<Blocker>> {
-        let pods = self.pods.all();
+        let mut pods = self.pods.all();
+        pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         self.availability.survey(&mut self.inputs, self.goal, &pods).await?;
         let rules = self.inputs.rules(self.goal);
         let first = self.first.get_or_insert_with(|| pods.iter().map(|pod| pod.uid.clone()).collect());
@@ -320,14 +343,12 @@ impl<'a> Drain<'a> {
                 (leaving.came_back, leaving.due) = (true, Instant::now() + pause);
             }
             (leaving.pod, leaving.way, leaving.budgets) = (pod.clone(), way, rules.budgets_of(pod));
-            // No service is disturbed for a turn that the work may yet outlast.
-            leaving.wave = if way == Way::Wait { 0 } else { self.options.wave_of(pod) };
             leaving.work = (way == Way::Wait).then(|| rules.note_of_wait(pod));
             leaving.has_no_place = rules.around(pod).no_place.is_some();
             self.leaving.insert(pod.uid.clone(), leaving);
         }
+        order::sort_into_waves(self.leaving.values_mut(), &rules);
         let mut report = self.report.borrow_mut();
-        stayed.sort_by_key(PodNote::id);
         (report.passed_over, report.stayed) = (passed_over, stayed);
         // A webhook or a rollout moved these at our request, or the answer to their eviction was lost.
         let moved = |gone: &&Leaving| matches!(gone.way, Way::Surging(_)) || gone.perhaps_accepted;

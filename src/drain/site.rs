@@ -43,6 +43,13 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// For a terminating pod: whether its workload has yet to create the next one.
+    pub fn lacks_replacement_of(&self, pod: &Pod) -> bool {
+        let owner = self.cluster.owner_of(pod);
+        let live = self.neighbours(&pod.namespace).filter(|other| self.cluster.owner_of(other) == owner).count();
+        self.cluster.workloads.get(&owner).is_some_and(|workload| live < workload.wanted() as usize)
+    }
+
     /// A pod of the owner that the scheduler can find no node for.
     pub fn unschedulable_pod_of(&self, owner: &OwnerKey) -> Option<&'a Rc<Pod>> {
         let refused = self.refused.get_or_init(|| {

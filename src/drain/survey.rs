@@ -33,6 +33,7 @@ pub struct Surroundings {
     /// None where no surge is wanted, or of any use. The error says why it is not safe.
     pub surge: Option<Result<(), String>>,
     pub no_place: Option<NoPlace>,
+    pub could_preempt: bool,
     /// The pods that its replacement would preempt.
     pub victims: Vec<Victim>,
     /// Set once the drain has found that it must stay after all.
@@ -49,6 +50,12 @@ pub struct Victim {
     pub pod: Rc<Pod>,
     pub workload: String,
     pub selector: String,
+}
+
+impl Victim {
+    pub fn new(pod: Rc<Pod>, site: &Site<'_>) -> Self {
+        Self { workload: site.cluster.owner_of(&pod).to_string(), selector: site.selector_for(&pod), pod }
+    }
 }
 
 #[derive(Default)]
@@ -198,17 +205,12 @@ impl RuleInputs<'_> {
                 None => placement.try_move(pod).err(),
             };
             let victims = if no_place.is_some() { placement.victims_of(pod) } else { Vec::new() };
-            if must_leave && !victims.is_empty() {
-                victims.iter().for_each(|victim| placement.remove(victim));
-                std::iter::once(pod).chain(&victims).for_each(|pod| drop(placement.place(pod)));
+            if must_leave {
+                placement.preempt(pod, &victims);
             }
-            let describe = |pod: Rc<Pod>| Victim {
-                workload: site.cluster.owner_of(&pod).to_string(),
-                selector: site.selector_for(&pod),
-                pod,
-            };
             let around = self.survey.of_mut(pod);
-            (around.no_place, around.victims) = (no_place, victims.into_iter().map(describe).collect());
+            (around.no_place, around.could_preempt) = (no_place, placement.could_preempt(pod));
+            around.victims = victims.into_iter().map(|victim| Victim::new(victim, site)).collect();
         }
     }
 }

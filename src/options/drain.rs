@@ -155,6 +155,11 @@ fn fold_kubectl_args(args: &mut Args) -> Outcome<Option<Duration>> {
                         .ok_or_else(|| invalid(format!("{label} must be {}.", Kind::Duration.expected())))?,
                 )
             }
+            option if !takes_value => {
+                let flag = Kind::Bool.coerce(value.into());
+                let flag = flag.ok_or_else(|| invalid(format!("{label} must be {}.", Kind::Bool.expected())))?;
+                args.replace(&label, option, flag)?
+            }
             option => args.replace(&label, option, value.into())?,
         }
     }

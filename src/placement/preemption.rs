@@ -10,6 +10,19 @@ use crate::cluster::model::Pod;
 const MOST_CANDIDATES: usize = 100;
 
 impl Placement {
+    /// Whether the replacement of `pod` could take the place of a pod that runs now, or of a later one with no priority.
+    pub fn could_preempt(&self, pod: &Pod) -> bool {
+        pod.may_preempt && pod.priority > self.lowest_priority.min(0)
+    }
+
+    /// Gives the pod the place of its `victims`, and these any other that is left.
+    pub fn preempt(&mut self, pod: &Rc<Pod>, victims: &[Rc<Pod>]) {
+        if !victims.is_empty() {
+            victims.iter().for_each(|victim| self.remove(victim));
+            std::iter::once(pod).chain(victims).for_each(|pod| drop(self.place(pod)));
+        }
+    }
+
     /// The pods that the scheduler would stop for the replacement of `pod`, which has no place as things are. Empty if
     /// that would not help. It changes nothing.
     pub fn victims_of(&mut self, pod: &Pod) -> Vec<Rc<Pod>> {

@@ -28,6 +28,7 @@ pub fn keys(forecast: &Forecast) -> Value {
         "blockers": forecast.blockers,
         "interruptions": forecast.interruptions.iter().map(interruption).collect::<Vec<_>>(),
         "unplaced": forecast.unplaced.iter().map(unplaced).collect::<Vec<_>>(),
+        "below_floor": forecast.below_floor,
         "lost_work": forecast.costs.lost_work.iter().map(losses::lost_work).collect::<Vec<_>>(),
         "deleted_data": forecast.costs.deleted_data,
         "started_again": forecast.costs.started_again,
@@ -46,6 +47,9 @@ pub fn warnings(forecast: &Forecast) -> BTreeSet<String> {
     warnings.extend(forecast.interruptions.iter().filter(|it| !is_refused(it)).map(|it| {
         let (detail, hint) = explain(it);
         format!("{} will have an outage: {detail}. {hint}", it.owner)
+    }));
+    warnings.extend(forecast.below_floor.iter().map(|it| {
+        format!("{} will fall below its floor: {}. {}", it.workload.as_deref().unwrap_or_default(), it.detail, it.hint)
     }));
     let mut alike = BTreeMap::<_, Vec<&Unplaced>>::new();
     forecast.unplaced.iter().for_each(|it| alike.entry((&it.owner, &it.why.reason)).or_default().push(it));

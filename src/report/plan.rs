@@ -97,12 +97,14 @@ impl Plan {
         let mut words =
             format!("No pod blocks the roll, which would move {pods} as of now. Its order: {order}.{parked}");
         let interrupted = forecasts().flat_map(|it| &it.interruptions).map(|it| it.owner.to_string());
+        let below_floor = forecasts().flat_map(|it| &it.below_floor).filter_map(|it| it.workload.as_ref());
         let lost = forecasts().flat_map(|it| &it.costs.lost_work).map(|it| it.pod.id());
         let names = |notes: fn(&Forecast) -> &Vec<PodNote>| text::few(forecasts().flat_map(notes).map(PodNote::id), 3);
         for (cost, names) in [
             ("lose the work of", text::few(lost, 3)),
             ("delete the emptyDir data of", names(|it| &it.costs.deleted_data)),
             ("interrupt", text::few(interrupted, 3)),
+            ("go below the floor of", text::few(below_floor, 3)),
             ("start again", names(|it| &it.costs.started_again)),
             ("wait for", names(|it| &it.waits_for)),
             ("leave running", names(|it| &it.stayed)),

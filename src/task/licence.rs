@@ -118,7 +118,9 @@ impl<'a> Licensing<'a> {
         };
         let stays = |pod: &Pod| drained != Drained::Yes || !options.drain.pod_selector.matches(&pod.labels);
         let cluster = monitor.snapshot();
-        let staying = cluster.pods_on(turn.name()).filter(|pod| stays(pod));
+        // The drain's own watch has seen the end of the work that it waited for. The monitor's may be behind.
+        let pods = self.drain.pods().unwrap_or_else(|| cluster.pods_on(turn.name()).cloned().collect());
+        let staying = pods.iter().filter(|pod| stays(pod));
         Jobs::new(turn.api, turn.progress(), Permissions::Roll).lost_at_reboot(&cluster, staying).await
     }
 

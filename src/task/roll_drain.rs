@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::context::Turn;
 use super::drain_mode::{goal, will_drain};
 use crate::cluster::Api;
-use crate::cluster::model::Node;
+use crate::cluster::model::{Node, Pod};
 use crate::drain::{
     Availability, Batch, ClusterSource, Drain, KeepAvailable, Permissions, RuleInputs, require_for_roll,
 };
@@ -52,6 +52,11 @@ impl<'a> RollDrain<'a> {
         self.drain.iter_mut().for_each(Drain::continue_earlier);
     }
 
+    /// The node's pods, unless no pod is looked after.
+    pub fn pods(&self) -> Option<Vec<Rc<Pod>>> {
+        self.drain.as_ref().map(Drain::pods)
+    }
+
     pub fn decide(&self, nodes: &[Rc<Node>], going: &[String]) -> Outcome<Drained> {
         if self.turn.node.agentless.is_some() {
             return Ok(Drained::No("it has no Node"));
@@ -59,7 +64,7 @@ impl<'a> RollDrain<'a> {
         if self.begun {
             return Ok(Drained::Yes);
         }
-        let pods = self.drain.as_ref().map(Drain::pods).unwrap_or_default();
+        let pods = self.pods().unwrap_or_default();
         let node = find_among(nodes, self.turn.name())?;
         Ok(will_drain(self.turn.options, node, pods.iter(), nodes, Batch { going, back: &[] }))
     }

@@ -64,11 +64,13 @@ def test_an_interruption_is_not_told_again_as_a_blocker_or_a_pod_without_a_place
         return {"kind": "StatefulSet", "namespace": "shop", "name": app, "detail": "it is alone", "hint": "Add one."}
 
     refusal = pod("db", reason="Interruption", detail="it would be down", hint="Accept that.", consent=None)
-    unplaced = [pod(app, detail="no node has room") for app in ("web", "big")]
-    fates = forecast.fates([entry("a", blockers=[refusal], interruptions=[gap("db"), gap("web")], unplaced=unplaced)])
+    unplaced = [pod(app, detail="no node has room") for app in ("web", "big", "kv")]
+    costs = {"interruptions": [gap("db"), gap("web")], "below_floor": [pod("kv", detail="one is left", hint="Spread.")]}
+    fates = forecast.fates([entry("a", blockers=[refusal], unplaced=unplaced, **costs)])
     assert [(fate.heading, fate.workload.rpartition("/")[2]) for fate in fates] == [
         (forecast.BLOCKS, "db"),
         (forecast.INTERRUPTED, "web"),
+        (forecast.BELOW_FLOOR, "kv"),
         (forecast.UNPLACED, "big"),
     ]
 

@@ -16,6 +16,7 @@ BLOCKS = "This blocks the roll:"
 DATA_DELETED = "This data will be deleted, by your consent:"
 WORK_LOST = "This work will be lost:"
 INTERRUPTED = "These will have no ready pod for a while:"
+BELOW_FLOOR = "These will have fewer ready pods than their floor, which may cost a quorum:"
 UNPLACED = "These have pods that are evicted although no other node has a place for them:"
 STARTED_AGAIN = "These Jobs will be evicted before they end:"
 WAITED_FOR = (
@@ -24,7 +25,7 @@ WAITED_FOR = (
 )
 SURGED = "These get a new pod elsewhere before the old one goes:"
 STAYS = "These stay on their node:"
-HARM = (BLOCKS, DATA_DELETED, WORK_LOST, INTERRUPTED, UNPLACED, STARTED_AGAIN, WAITED_FOR)
+HARM = (BLOCKS, DATA_DELETED, WORK_LOST, INTERRUPTED, BELOW_FLOOR, UNPLACED, STARTED_AGAIN, WAITED_FOR)
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,11 @@ def _of_node(entry: Data) -> Iterator[Fate]:
     for name, owner in interrupted.items():
         if name not in refused:
             yield Fate(INTERRUPTED, name, entry["name"], owner["detail"], owner["hint"])
+    below_floor = {workload(pod): pod for pod in entry.get("below_floor", ())}
+    for pod in below_floor.values():
+        yield fate(BELOW_FLOOR, pod, pod["detail"], pod["hint"])
     for pod in entry.get("unplaced", ()):
-        if workload(pod) not in interrupted:
+        if workload(pod) not in interrupted and workload(pod) not in below_floor:
             yield fate(UNPLACED, pod, pod["detail"])
 
     for pod in entry.get("started_again", ()):
@@ -142,7 +146,7 @@ def _in_full(heading: str, coming: Iterable[Fate]) -> list[str]:
         for why, workloads in by_cause.items():
             lines += [*(f"  {line}" for line in workloads), f"    {sentence(why)}"]
         if remedy:
-            lines.append(f"    {remedy}" if len(by_cause) == 1 else f"  For each of those: {remedy}")
+            lines.append(f"    {remedy}" if len(by_cause) == 1 else f"  (For all of those) {remedy}")
     return [*heading.splitlines(), *map(printable, lines)] if lines else []
 
 

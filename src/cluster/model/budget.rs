@@ -105,7 +105,11 @@ impl Budget {
     pub fn can_never_spare(&self, pods: u32, size: u32) -> bool {
         let is_computed = !self.lags() && self.status.expected_pods > 0;
         let spare = self.status.expected_pods.max(size).saturating_sub(self.status.desired_healthy);
-        is_computed && self.metadata.owner_references.is_empty() && pods > spare
+        is_computed && !self.is_an_operators() && pods > spare
+    }
+
+    pub fn is_an_operators(&self) -> bool {
+        !self.metadata.owner_references.is_empty()
     }
 
     /// Such as `minAvailable: 1; 1 of 1 pods healthy, 1 needed`.

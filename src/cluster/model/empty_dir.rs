@@ -1,4 +1,5 @@
 //! A pod's emptyDir volumes, and which of them hold only scratch: nothing that anyone would miss after an eviction.
+//! A generic ephemeral volume counts as one, since it too is deleted with its pod.
 
 use std::path::{Component, Path};
 
@@ -38,17 +39,20 @@ pub(super) const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-
 pub struct EmptyDir {
     pub name: String,
     pub is_scratch: bool,
+    /// It is a generic ephemeral volume, which kubectl does not look at.
+    pub is_claim: bool,
 }
 
 impl EmptyDir {
     pub(super) fn all_of(metadata: &wire::Metadata, spec: &wire::Spec) -> Box<[Self]> {
         let judge = |volume: &wire::Volume| {
-            let is_in_memory = !volume.source.empty_dir.as_ref()?.medium.is_empty();
+            let is_claim = volume.source.ephemeral.is_some();
+            let is_in_memory = !is_claim && !volume.source.empty_dir.as_ref()?.medium.is_empty();
             let is_scratch = is_in_memory
                 || is_add_on(metadata)
                 || is_released(metadata, &volume.name)
                 || has_only_scratch_mounts(spec, &volume.name);
-            Some(Self { name: volume.name.clone(), is_scratch })
+            Some(Self { name: volume.name.clone(), is_scratch, is_claim })
         };
         spec.volumes.iter().filter_map(judge).collect()
     }
@@ -113,6 +117,20 @@ mod tests {
         ] {
             assert_eq!(is_scratch(&json!({}), medium, mounts), expected, "{medium} {mounts:?}");
         }
+    }
+
+    #[test]
+    fn an_ephemeral_volume_is_judged_like_an_empty_dir_and_a_lasting_one_is_not() {
+        let volumes = json!([
+            {"name": "data", "ephemeral": {}},
+            {"name": "tmp", "ephemeral": {}},
+            {"name": "disk", "persistentVolumeClaim": {"claimName": "disk"}},
+        ]);
+        let mounts = ["data", "tmp", "disk"].map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
+        let spec = json!({"volumes": volumes, "containers": [{"volumeMounts": mounts}]});
+        let pod: Pod = serde_json::from_value(json!({"spec": spec})).unwrap();
+        let found: Vec<_> = pod.empty_dirs.iter().map(|it| (&*it.name, it.is_scratch, it.is_claim)).collect();
+        assert_eq!(found, [("data", false, true), ("tmp", true, true)]);
     }
 
     #[test]

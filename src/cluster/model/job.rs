@@ -5,6 +5,9 @@ use serde::Deserialize;
 use super::{Condition, Meta, Pod};
 use crate::cluster::Path;
 
+/// How a container ends when SIGTERM or SIGKILL stops it.
+const EXIT_CODES_OF_A_STOP: [i32; 2] = [143, 137];
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Job {
@@ -35,6 +38,24 @@ struct FailurePolicy {
 struct Rule {
     action: String,
     on_pod_conditions: Vec<Condition>,
+    on_exit_codes: Option<ExitCodes>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ExitCodes {
+    operator: String,
+    values: Vec<i32>,
+}
+
+impl Rule {
+    fn matches(&self, exit_code: i32, by_eviction: bool) -> bool {
+        let disruption = Condition::named(&self.on_pod_conditions, "DisruptionTarget");
+        match &self.on_exit_codes {
+            Some(codes) => codes.values.contains(&exit_code) == (codes.operator == "In"),
+            None => by_eviction && disruption.is_some_and(Condition::is_true),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -55,16 +76,23 @@ impl Job {
     /// DisruptionTarget condition, so a failure policy sees only an eviction.
     pub fn fails_by(&self, pod: &Pod, together: u32, by_eviction: bool) -> Option<String> {
         let Spec { backoff_limit, backoff_limit_per_index, pod_failure_policy, .. } = &self.spec;
-        let matches = |rule: &&Rule| {
-            Condition::named(&rule.on_pod_conditions, "DisruptionTarget").is_some_and(Condition::is_true)
-        };
-        let action = pod_failure_policy.rules.iter().find(matches).filter(|_| by_eviction).map(|rule| &*rule.action);
-        match (action, backoff_limit_per_index) {
-            (Some("Ignore"), _) => None,
-            (Some(action @ ("FailJob" | "FailIndex")), _) => Some(format!("podFailurePolicy: {action}")),
-            (_, Some(limit)) if pod.index_failures >= *limit => Some(format!("backoffLimitPerIndex: {limit}")),
-            _ => (self.status.failed + together > *backoff_limit).then(|| format!("backoffLimit: {backoff_limit}")),
-        }
+        EXIT_CODES_OF_A_STOP.into_iter().find_map(|exit_code| {
+            let rule = pod_failure_policy.rules.iter().find(|rule| rule.matches(exit_code, by_eviction));
+            match (rule.map(|rule| &*rule.action), backoff_limit_per_index) {
+                (Some("Ignore"), _) => None,
+                (Some(action @ ("FailJob" | "FailIndex")), _) => Some(format!("podFailurePolicy: {action}")),
+                (_, Some(limit)) if pod.index_failures >= *limit => Some(format!("backoffLimitPerIndex: {limit}")),
+                _ if self.status.failed + together <= *backoff_limit => None,
+                _ if self.status.failed >= *backoff_limit => Some(format!("backoffLimit: {backoff_limit}")),
+                _ => Some(format!("backoffLimit: {backoff_limit}, as {together} of its pods go together")),
+            }
+        })
+    }
+
+    /// Whether it has lost an index, or failed as a whole, since it was as `earlier`.
+    pub fn has_failed_since(&self, earlier: &Self) -> bool {
+        let is_over = |job: &Self| job.has("Failed") || job.has("FailureTarget");
+        (is_over(self) && !is_over(earlier)) || self.count_failed_indexes() > earlier.count_failed_indexes()
     }
 
     pub fn has_failed(&self) -> bool {
@@ -118,8 +146,13 @@ mod tests {
     fn a_job_fails_when_it_has_no_try_left() {
         let on_disruption = |action| {
             let rule = json!({"action": action, "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]});
-            json!({"rules": [{"action": "FailJob", "onExitCodes": {"values": [42]}}, rule]})
+            json!({"rules": [{"action": "FailJob", "onExitCodes": {"operator": "In", "values": [42]}}, rule]})
         };
+        let on_exit = |action, operator, codes: &[i32]| {
+            let by_code = json!({"action": action, "onExitCodes": {"operator": operator, "values": codes}});
+            json!({"rules": [by_code, on_disruption("Count")["rules"][1]]})
+        };
+        let patient = |policy| json!({"backoffLimit": 6, "podFailurePolicy": policy});
         let per_index = |limit| json!({"backoffLimit": i32::MAX, "backoffLimitPerIndex": limit});
         let annotations = json!({"batch.kubernetes.io/job-index-failure-count": "1"});
         let pod: Pod = serde_json::from_value(json!({"metadata": {"annotations": annotations}})).unwrap();
@@ -127,7 +160,12 @@ mod tests {
             (json!({"backoffLimit": 0}), 0, 1, true, Some("backoffLimit: 0")),
             (json!({"backoffLimit": 2}), 1, 1, true, None),
             (json!({"backoffLimit": 2}), 2, 1, true, Some("backoffLimit: 2")),
-            (json!({"backoffLimit": 2}), 0, 3, true, Some("backoffLimit: 2")),
+            (json!({"backoffLimit": 2}), 0, 3, true, Some("backoffLimit: 2, as 3 of its pods go together")),
+            (patient(on_exit("FailJob", "NotIn", &[42])), 0, 1, true, Some("podFailurePolicy: FailJob")),
+            (patient(on_exit("FailJob", "In", &[137])), 0, 1, false, Some("podFailurePolicy: FailJob")),
+            (patient(on_exit("FailJob", "NotIn", &[137, 143])), 0, 1, true, None),
+            (patient(on_exit("Ignore", "In", &[137, 143])), 6, 1, true, None),
+            (patient(on_exit("Ignore", "In", &[143])), 6, 1, true, Some("backoffLimit: 6")),
             (json!({"podFailurePolicy": on_disruption("Ignore")}), 0, 1, true, None),
             (json!({"podFailurePolicy": on_disruption("Ignore")}), 0, 1, false, Some("backoffLimit: 0")),
             (json!({"podFailurePolicy": on_disruption("Count")}), 0, 1, true, Some("backoffLimit: 0")),

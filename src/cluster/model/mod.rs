@@ -25,6 +25,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 pub use self::budget::Budget;
+pub use self::empty_dir::EmptyDir;
 pub use self::event::Event;
 pub use self::exclusion::Exclusion;
 pub use self::job::Job;

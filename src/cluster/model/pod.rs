@@ -134,9 +134,10 @@ fn trim(wire::Pod { metadata, spec, status }: &mut wire::Pod) {
     spec.volumes.retain(|wire::Volume { source, .. }| {
         source.empty_dir.is_some() || source.persistent_volume_claim.is_some() || source.ephemeral.is_some()
     });
-    let is_empty_dir = |name: &str| spec.volumes.iter().any(|it| it.name == name && it.source.empty_dir.is_some());
+    let dies_with_the_pod =
+        |name: &str| spec.volumes.iter().any(|it| it.name == name && it.source.persistent_volume_claim.is_none());
     for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
-        container.volume_mounts.retain(|mount| is_empty_dir(&mount.name));
+        container.volume_mounts.retain(|mount| dies_with_the_pod(&mount.name));
     }
     drop_if_unset(&mut status.start_time);
 

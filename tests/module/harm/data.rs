@@ -104,3 +104,18 @@ fn a_value_that_is_neither_a_word_nor_selectors_is_refused() {
         Module::new(json!({"state": "planned", *option: value})).run().code(2).says(words);
     });
 }
+
+#[test]
+fn an_ephemeral_volume_is_kept_like_an_empty_dir_but_not_by_a_plain_drain() {
+    let cluster = Cluster::agents(2);
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let mut options = merged(with_empty_dir_at("/data"), json!({"kind": "Pod", "name": "queue", "node": NODE}));
+    options["pod_spec"]["volumes"] = json!([{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]);
+    options["pod_spec"]["nodeName"] = NODE.into();
+    cluster.workload(options);
+
+    let refused = plan(&cluster, json!({"drain": true, "force": true})).code(12);
+    refused.says("the data in its ephemeral volume (data) would be lost");
+
+    cluster.module(json!({"state": "drained", "name": NODE, "force": true})).check_mode().run().succeeded();
+}

@@ -7,6 +7,12 @@ fn do_not_disrupt() -> Value {
     json!({"replicas": 2, "extra": {"spec": {"template": template}}})
 }
 
+/// A Job with tries left, which these exit codes fail at once.
+fn failing_on(exit_codes: Value) -> Value {
+    let policy = json!({"rules": [{"action": "FailJob", "onExitCodes": exit_codes}]});
+    merged(job(6), json!({"extra": {"spec": {"podFailurePolicy": policy}}}))
+}
+
 #[test]
 fn every_kind_of_work_stays_through_a_restart() {
     let cluster = Cluster::agents(2);
@@ -134,4 +140,33 @@ fn a_job_that_may_not_be_read_stops_a_turn_that_would_evict_it() {
         let options = merged(emptying(), json!({"state": state, "name": NODE}));
         cluster.limited(crate::unnoticed::rules_without(&["jobs"]), options).run().code(10).changed(false).says("jobs");
     });
+}
+
+#[test]
+fn a_job_that_an_exit_code_would_fail_is_on_its_last_try() {
+    let cluster = Cluster::agents(2);
+    serve(&cluster, "train", failing_on(json!({"operator": "NotIn", "values": [42]})), json!({}));
+
+    let planned = plan(&cluster, emptying()).succeeded().warns("last try (podFailurePolicy: FailJob)");
+
+    assert_eq!(planned["plan"][0]["waits_for"][0]["workload"], "Job default/train");
+}
+
+#[test]
+fn a_job_that_fails_against_all_signs_is_reported_and_stops_the_roll() {
+    let cluster = Cluster::agents(2);
+    let slow_to_stop = json!({"sim": {"stop": "never"}});
+    let options = merged(failing_on(json!({"operator": "In", "values": [1]})), slow_to_stop);
+    let pod = serve(&cluster, "train", options, json!({})).remove(0);
+
+    let mut roll = cluster.roll(NODE, emptying()).spawn();
+    roll.wait_for_progress("is stopping");
+    let ended = json!({"name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 0, "state": {"terminated": {"exitCode": 1}}});
+    cluster.write_status("Pod", &pod, json!({"phase": "Failed", "containerStatuses": [ended]}));
+    behave(&cluster, "train", json!({"stop": 0}), true);
+
+    let outcome = roll.finish().code(12).says("Job default/train had tries left, but failed");
+    assert_eq!(why(&outcome["lost_work"]), ["Job train: JobFails"]);
+    outcome.has("started_again", json!([]));
+    assert_back_in_service_without_a_restart(&cluster);
 }

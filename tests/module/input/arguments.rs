@@ -68,7 +68,7 @@ fn a_wrong_option_gets_code_2_and_its_cause_before_anything_is_asked() {
         (json!({"name": ""}), "name is required"),
         (json!({"name": ["node-a", "node-b"]}), "name must be text"),
         (json!({"node": "node-b"}), "differ"),
-        (json!({"force": "maybe"}), "force must be true or false"),
+        (json!({"force": "maybe"}), "force must be true, false or a list of label selectors"),
         (json!({"force": true, "delete_options": {"force": false}}), "differ"),
         (json!({"timeout": "soon"}), "timeout must be"),
         (json!({"timeout": -1}), "timeout must be"),
