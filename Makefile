@@ -16,7 +16,7 @@ TEST_THREADS ?= 5
 BLOCKING_IO := </dev/null 2>&1 | cat
 SHELL_SCRIPTS = $(shell git grep -lE '^\#!.*[ /](ba)?sh$$' -- ':!*.py')
 
-.PHONY: help setup build test test-unit test-module test-oldest test-molecule test-ansible test-upgrade test-aarch64 test-publish test-cluster test-guest test-mutants chaos fuzz lint demo bench dist
+.PHONY: help setup build test test-core test-unit test-module test-oldest test-molecule test-ansible test-upgrade test-aarch64 test-publish test-cluster test-guest test-mutants chaos fuzz lint demo bench dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -37,8 +37,11 @@ endif
 
 test: test-unit test-module test-molecule test-ansible ## Run the tests that need no privileges and no git history
 
-test-unit: ## Run the crate's unit and property tests, and the model check
+test-core: ## Run the tables of the pure rules, and the model check: seconds, and no cluster
 	@scripts/setup rust
+	cargo test --locked --package noderoll-core
+
+test-unit: test-core ## Run those, and the binary's own unit and property tests
 	cargo test --locked --package noderoll
 
 test-module: build ## Run the binary against real control planes (ONLY=word picks tests by name)
@@ -96,8 +99,9 @@ COVERAGE := -C passes=sancov-module \
 	$(addprefix -C llvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
 fuzz: ## Run libFuzzer on each of our own parsers (PARSERS=pods FUZZ_SECONDS=60); needs a C++ compiler
 	@scripts/setup rust
-	cargo rustc --locked --features fuzz --bin noderoll -- -C opt-level=2 $(COVERAGE)
-	@install -D $(CARGO_TARGET_DIR)/debug/noderoll $(CARGO_TARGET_DIR)/fuzz/fuzzer
+	@# The parsers are in both crates. With --target, the flags spare the build scripts.
+	RUSTFLAGS="-C opt-level=2 $(COVERAGE)" cargo build --locked --features fuzz --target $(TRIPLE)
+	@install -D $(CARGO_TARGET_DIR)/$(TRIPLE)/debug/noderoll $(CARGO_TARGET_DIR)/fuzz/fuzzer
 	@for parser in $(PARSERS); do \
 		mkdir -p $(CARGO_TARGET_DIR)/fuzz/$$parser/corpus; \
 		echo "Fuzzing $$parser. An input that fails would be saved in $(CARGO_TARGET_DIR)/fuzz/$$parser"; \
@@ -109,6 +113,7 @@ lint: ## Run every linter
 	@scripts/setup rust python linters
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	scripts/check-layers
 	ruff check
 	ruff format --check
 	mypy

@@ -1,6 +1,8 @@
 //! Why a call failed: one of the documented return codes, and a message for the operator.
 
-use crate::roll::Pause;
+use noderoll_core::history::stored::{Unreadable, VERSION};
+use noderoll_core::history::{Pause, Refusal};
+use noderoll_core::text;
 
 /// 3 to 9 stay unused: with password logins Ansible takes 5 and 6 for sshpass's own failures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,4 +36,28 @@ pub type Outcome<T> = Result<T, Failure>;
 
 pub fn invalid(message: impl Into<String>) -> Failure {
     Code::Invalid.because(message)
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        let pause = if let Refusal::Paused { pause, .. } = &refusal { Some(pause.clone().into()) } else { None };
+        Self { pause, ..Code::Unsafe.because(refusal.to_string()) }
+    }
+}
+
+impl From<Unreadable> for Failure {
+    fn from(unreadable: Unreadable) -> Self {
+        let cause = match unreadable {
+            Unreadable::Malformed(cause) => text::quote(&cause),
+            Unreadable::Version(version) => {
+                format!("they have format version {version}, and this release knows up to {VERSION}; upgrade noderoll")
+            }
+            Unreadable::Needs(features) => {
+                format!("they use {}, which this release does not know; upgrade noderoll", text::few(features, 5))
+            }
+        };
+        Code::Unsafe.because(format!(
+            "The claims in ConfigMap kube-system/noderoll cannot be read: {cause}. If no roll is running, check that no node is out, and delete it."
+        ))
+    }
 }

@@ -4,24 +4,20 @@
 #![cfg_attr(feature = "fuzz", no_main, allow(unused))]
 
 mod ansible;
-mod cluster;
-mod drain;
+mod call;
 mod failure;
 mod file;
-mod health;
 mod host;
-mod metrics;
-mod node;
+mod kube;
 mod options;
-mod placement;
 mod program;
 mod progress;
 #[cfg(any(test, feature = "fuzz"))]
 mod properties;
 mod report;
-mod roll;
-mod task;
-mod text;
+mod states;
+mod store;
+mod turn;
 
 use std::ffi::{OsString, c_char, c_int};
 use std::io::Write;
@@ -39,7 +35,7 @@ fn main() {
     let result = match &arguments[..] {
         [flag] if flag == "--help" || flag == "-h" => return say(&usage()),
         [flag] if flag == "--version" || flag == "-V" => return say(concat!("noderoll ", env!("CARGO_PKG_VERSION"))),
-        [file] => task::without_panics(|| run(Path::new(file))).and_then(|result| result),
+        [file] => crate::call::without_panics(|| run(Path::new(file))).and_then(|result| result),
         _ => Err(invalid(
             "noderoll is an Ansible module, and takes one argument: a JSON file of options. See noderoll --help.",
         )),
@@ -56,7 +52,8 @@ fn run(arguments: &Path) -> Result<Value, Failure> {
     let options = Options::parse(options, check_mode)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Code::Fault.because(format!("The module cannot start: {error}.")))?;
-    let result = tokio::task::LocalSet::new().block_on(&runtime, task::run(options, Mode { check: check_mode, diff }));
+    let result =
+        tokio::task::LocalSet::new().block_on(&runtime, states::run(options, Mode { check: check_mode, diff }));
     // A name lookup that hangs must not hold up the result.
     runtime.shutdown_background();
     Ok(result)

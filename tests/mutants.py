@@ -22,36 +22,46 @@ class Mutant(NamedTuple):
 
 
 MUTANTS = [
-    Mutant(1, "the licence does not ask admission", "turn.rs", "admission.admit(self, &[node.into()])", "Ok(())"),
-    Mutant(1, "a release ignores a licence", "stop.rs", "Ok((covered, licensed_until))", "Ok((covered, None))"),
+    Mutant(
+        1,
+        "the licence does not ask admission",
+        "transitions/turn.rs",
+        "admission.admit(self, &[node.into()])",
+        "Ok(())",
+    ),
+    Mutant(
+        1, "a release ignores a licence", "transitions/stop.rs", "Ok((covered, licensed_until))", "Ok((covered, None))"
+    ),
     Mutant(
         2,
         "a second call with the same holder may take the node",
-        "turn.rs",
+        "transitions/turn.rs",
         "Standing::Own | Standing::Abandoned => Ok(()),",
         "Standing::Own | Standing::Abandoned | Standing::Busy => Ok(()),",
     ),
     Mutant(
         3,
         "a confirmation keeps the baseline from before the user's tasks",
-        "turn.rs",
+        "transitions/turn.rs",
         "Some(passed), ..attempt",
         "Some(passed), baseline: claim.phase.attempt().unwrap_or(&attempt).baseline.clone(), ..attempt",
     ),
-    Mutant(4, "any run can pay what is owed", "turn.rs", "if owed.is_empty() {", "if true {"),
-    Mutant(4, "a restart passes for a reboot", "rolls.rs", "self.not_rebooted.contains(node)", "false"),
-    Mutant(5, "a cordon without a claim does not count", "ledger.rs", "node.roll_holder().map", "None::<&str>.map"),
-    Mutant(6, "a node that is down is not waited for", "refusal.rs", "=> *can_mend,", "=> *can_mend && false,"),
+    Mutant(4, "any run can pay what is owed", "transitions/turn.rs", "if owed.is_empty() {", "if true {"),
+    Mutant(4, "a restart passes for a reboot", "history/rolls.rs", "self.not_rebooted.contains(node)", "false"),
+    Mutant(
+        5, "a cordon without a claim does not count", "history/ledger.rs", "node.roll_holder().map", "None::<&str>.map"
+    ),
+    Mutant(6, "a node that is down is not waited for", "history/refusal.rs", "=> *can_mend,", "=> *can_mend && false,"),
 ]
 
 
 def is_caught(mutant: Mutant) -> bool:
-    path = COPY / "src/roll" / mutant.file
+    path = COPY / "crates/core/src" / mutant.file
     original = path.read_text()
     if original.count(mutant.old) != 1:
-        sys.exit(f"src/roll/{mutant.file} no longer has exactly one {mutant.old!r}")
+        sys.exit(f"{mutant.file} no longer has exactly one {mutant.old!r}")
     path.write_text(original.replace(mutant.old, mutant.new))
-    command = ["cargo", "test", "--locked", "--target-dir", str(TARGET), "--package", "noderoll", "roll::model"]
+    command = ["cargo", "test", "--locked", "--target-dir", str(TARGET), "--package", "noderoll-core", "model_check"]
     result = subprocess.run(command, cwd=COPY, capture_output=True, text=True, timeout=3600, check=False)
     path.write_text(original)
     caught = [line for line in result.stdout.splitlines() if line.startswith(f"invariant {mutant.invariant} is")]
@@ -63,7 +73,7 @@ def is_caught(mutant: Mutant) -> bool:
 
 def main() -> int:
     shutil.rmtree(COPY, ignore_errors=True)
-    for folder in ("src", "library", "tests/module"):
+    for folder in ("src", "crates", "library", "tests/module"):
         shutil.copytree(ROOT / folder, COPY / folder)
     for file in ("Cargo.toml", "Cargo.lock"):
         shutil.copy(ROOT / file, COPY)

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use noderoll_core::text;
 use serde_json::{Map, Value, json};
 
-use super::coerce::{Kind, is_absent};
+use super::Kind;
+use super::coerce::is_absent;
 use crate::failure::{Outcome, invalid};
-use crate::text;
 
 /// The most entries in a list or mapping, unless its option has another limit.
 pub const MOST_ENTRIES: usize = 1000;
@@ -188,7 +189,7 @@ impl Args {
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
-        super::scalar_text(&self.value(name)?)
+        noderoll_core::text::scalar_text(&self.value(name)?)
     }
 
     pub fn path(&self, name: &str) -> Option<PathBuf> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use noderoll_core::text::scalar_text;
 use serde_json::Value;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -79,14 +80,6 @@ pub fn is_absent(value: &Value) -> bool {
 
 fn is_omitted(value: &Value) -> bool {
     value.as_str().is_some_and(|text| text.starts_with("__omit_place_holder__"))
-}
-
-pub fn scalar_text(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
-    }
 }
 
 pub fn boolean(value: &Value) -> Option<bool> {

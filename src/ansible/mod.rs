@@ -7,13 +7,14 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 
+use noderoll_core::text;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub use self::args::{Args, MOST_ENTRIES, Spec, check_length};
-pub use self::coerce::{Kind, duration, scalar_text};
+pub use self::coerce::{Kind, duration};
 use crate::failure::{Outcome, invalid};
-use crate::{file, text};
+use crate::file;
 
 /// In all options together. A parsed value can take a hundred times the bytes of its text.
 const MOST_VALUES: usize = 500_000;

@@ -4,13 +4,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 
 use anyhow::Context;
+use noderoll_core::history::Agentless;
 use openssl::x509::X509;
 
 use super::rancher::USUAL_API_PORT;
 use super::{Identity, files};
-use crate::cluster::address_in;
 use crate::failure::{Outcome, invalid};
-use crate::roll::Agentless;
+use crate::kube::client::address_in;
 
 /// None on any other host.
 pub fn describe(here: &Identity) -> Outcome<Option<Agentless>> {

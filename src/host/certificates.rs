@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use jiff::{SignedDuration, Timestamp};
+use noderoll_core::model::Version;
+use noderoll_core::text;
 use openssl::asn1::Asn1Time;
 use openssl::x509::X509;
 use tokio::process::Command;
 
 use super::rancher::Rancher;
 use super::{Identity, RestartCause, Service, files};
-use crate::roll::Version;
-use crate::{program, text};
+use crate::program;
 
 const VERSION_LIMIT: Duration = Duration::from_secs(20);
 /// The releases of May 2025, which renew more certificates, and sooner.

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use noderoll_core::text;
 use tokio::process::Command;
 
 use crate::failure::{Code, Failure, Outcome, invalid};
+use crate::program;
 use crate::progress::Progress;
-use crate::{program, text};
 
 pub struct RestartCommand {
     program: PathBuf,

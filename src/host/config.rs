@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use noderoll_core::text;
 
 use super::clock::Moment;
 use super::rancher::Rancher;
 use super::settings::Settings;
 use super::{Identity, RestartCause, Service, files};
-use crate::text;
 
 /// systemd itself writes the drop-ins here: generators at every reload, and `set-property`, which needs no restart.
 const SYSTEMD_OWN: [&str; 2] = ["/run/systemd", "/etc/systemd/system.control"];

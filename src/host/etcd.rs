@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
+use noderoll_core::metrics::samples;
+use noderoll_core::model::Path;
 
-use crate::cluster::{Api, Connection, Path, Request};
-use crate::metrics::samples;
+use crate::kube::client::{Api, Connection, Request};
 
 pub const USUAL_ADDRESS: &str = "http://127.0.0.1:2381";
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);

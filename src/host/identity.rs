@@ -9,8 +9,8 @@ use openssl::x509::X509;
 use super::rancher::Rancher;
 use super::settings::Settings;
 use super::{Service, files};
-use crate::cluster::ADMIN_FILES;
 use crate::failure::{Outcome, invalid};
+use crate::kube::client::ADMIN_FILES;
 
 pub struct Identity {
     /// From the kubelet's certificate, which is the name that the API server knows it by.
@@ -107,7 +107,11 @@ impl Identity {
 
     /// Without a certificate this is the name that the kubelet would choose.
     pub fn name(&self) -> String {
-        self.certified_name.clone().or(self.configured_name.clone()).unwrap_or_else(super::hostname).to_lowercase()
+        self.certified_name
+            .clone()
+            .or(self.configured_name.clone())
+            .unwrap_or_else(super::process::hostname)
+            .to_lowercase()
     }
 
     /// Empty if they cannot be read.

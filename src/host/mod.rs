@@ -7,6 +7,7 @@ mod command;
 pub mod config;
 pub mod etcd;
 mod files;
+mod find_service;
 mod identity;
 mod openrc;
 mod process;
@@ -15,14 +16,16 @@ pub mod reboot;
 mod secrets;
 mod service;
 mod settings;
-pub mod snapshot;
+mod snapshot;
 pub mod static_pods;
 pub mod systemd;
 
 pub use self::command::{CommandFailure, RestartCommand};
+pub use self::etcd::ProbeLog;
 pub use self::identity::Identity;
 pub use self::process::{has_ended, hostname, is_visible, this_machine, this_process};
 pub use self::service::{Manager, Service};
+pub use self::snapshot::{SnapshotAttempt, SnapshotCommand};
 
 const JOURNAL_LINES: usize = 30;
 
@@ -31,5 +34,5 @@ pub type RestartCause = anyhow::Result<Option<String>>;
 
 fn last_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
     let lines: Vec<_> = lines.filter(|line| !line.trim().is_empty()).collect();
-    lines[lines.len().saturating_sub(JOURNAL_LINES)..].iter().map(|line| crate::text::quote(line)).collect()
+    lines[lines.len().saturating_sub(JOURNAL_LINES)..].iter().map(|line| noderoll_core::text::quote(line)).collect()
 }

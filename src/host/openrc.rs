@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::clock::Moment;
-use super::service::{Manager, USUAL_NAMES, USUAL_START, assignments, expand};
-use super::{Service, files};
+use super::service::{USUAL_NAMES, USUAL_START, assignments, expand};
+use super::{Manager, Service, files};
 use crate::failure::{Outcome, invalid};
 
 /// OpenRC makes this folder when it boots the host.

@@ -4,7 +4,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::sync::LazyLock;
 
-use crate::roll::{Machine, Process};
+use noderoll_core::claim::Process;
+use noderoll_core::model::Machine;
 
 static THIS: LazyLock<Process> = LazyLock::new(|| {
     let pid = std::process::id();

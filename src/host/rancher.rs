@@ -75,7 +75,7 @@ impl Rancher {
 
     /// The name that the settings give the node, where no certificate tells yet.
     pub fn node_name(&self) -> anyhow::Result<String> {
-        let name = self.settings.get("node-name").map_or_else(super::hostname, String::from);
+        let name = self.settings.get("node-name").map_or_else(super::process::hostname, String::from);
         if !self.settings.is_on("with-node-id") {
             return Ok(name);
         }

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use noderoll_core::text;
 use tokio::process::Command;
 
 use super::clock::Moment;
 use super::service::assignments;
 use super::{RestartCause, files};
-use crate::{program, text};
+use crate::program;
 
 const TOOL_LIMIT: Duration = Duration::from_secs(120);
 const DEBIAN_MARKER: &str = "/run/reboot-required";

@@ -4,10 +4,11 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
+use noderoll_core::text::scalar_text;
 use serde_json::Value;
 
 use super::files;
-use crate::ansible::{Kind, scalar_text};
+use crate::ansible::Kind;
 use crate::file;
 
 /// Names and values, in the order of their reading. A list gives one pair for each item.

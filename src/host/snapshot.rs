@@ -6,12 +6,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use noderoll_core::text;
 use tokio::process::Command;
 
 use super::rancher::Rancher;
 use super::settings::Settings;
 use super::{Manager, Service, files, secrets, systemd};
-use crate::{program, text};
+use crate::program;
 
 /// The product adds the node and the time. Retention goes by this name, so it never takes the user's snapshots.
 const NAME: &str = "noderoll";
@@ -32,7 +33,7 @@ pub struct SnapshotCommand {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Attempt {
+pub enum SnapshotAttempt {
     Saved {
         name: String,
         /// The program says nothing of a failed upload.
@@ -83,14 +84,15 @@ impl SnapshotCommand {
     }
 
     /// The call's deadline bounds it: a large snapshot may take minutes to upload.
-    pub async fn run(&self) -> Attempt {
-        let finished =
-            match program::run(Command::new(&self.program).args(&self.arguments).envs(&self.environment)).await {
-                Ok(finished) => finished,
-                Err(error) => {
-                    return Attempt::Failed { cause: format!("it could not be run: {error}"), journal: Vec::new() };
-                }
-            };
+    pub async fn run(&self) -> SnapshotAttempt {
+        let finished = match program::run(Command::new(&self.program).args(&self.arguments).envs(&self.environment))
+            .await
+        {
+            Ok(finished) => finished,
+            Err(error) => {
+                return SnapshotAttempt::Failed { cause: format!("it could not be run: {error}"), journal: Vec::new() };
+            }
+        };
         let output = format!("{}\n{}", finished.stdout, finished.stderr);
         // It exits with 0 even if etcd gave no snapshot, or the disk was full.
         if let Some(saved) = saved(&output, self.uses_s3).filter(|_| finished.status.success()) {
@@ -101,11 +103,12 @@ impl SnapshotCommand {
             None => Vec::new(),
         };
         match cause(&output, &journal, finished.status.success()) {
-            Some(cause) if cause.contains("already in progress") => Attempt::Busy,
-            Some(cause) => Attempt::Failed { cause, journal },
-            None => {
-                Attempt::Failed { cause: format!("it ended with {}, and named no snapshot", finished.status), journal }
-            }
+            Some(cause) if cause.contains("already in progress") => SnapshotAttempt::Busy,
+            Some(cause) => SnapshotAttempt::Failed { cause, journal },
+            None => SnapshotAttempt::Failed {
+                cause: format!("it ended with {}, and named no snapshot", finished.status),
+                journal,
+            },
         }
     }
 }
@@ -127,18 +130,18 @@ fn message(line: &str) -> &str {
     line.split_once(" msg=\"").map_or(line, |(_, text)| text.strip_suffix('"').unwrap_or(text))
 }
 
-fn saved(output: &str, uses_s3: bool) -> Option<Attempt> {
+fn saved(output: &str, uses_s3: bool) -> Option<SnapshotAttempt> {
     let after = |words| output.lines().filter_map(move |line| Some(message(line).split_once(words)?.1));
     // There is one such line for the file, and another for its copy in S3.
     let names: Vec<_> = after("Snapshot ").filter_map(|rest| rest.strip_suffix(" saved.")).collect();
     if let Some(name) = names.first() {
-        return Some(Attempt::Saved { name: (*name).into(), missing_from_s3: uses_s3 && names.len() < 2 });
+        return Some(SnapshotAttempt::Saved { name: (*name).into(), missing_from_s3: uses_s3 && names.len() < 2 });
     }
     // Older releases take the snapshot themselves, and say only where it is to go.
     let path = after("Saving etcd snapshot to ").next()?;
     let file = [path.to_owned(), format!("{path}.zip")].into_iter().find(|path| Path::new(path).is_file())?;
     let missing_from_s3 = uses_s3 && !output.contains("S3 upload complete");
-    Some(Attempt::Saved { name: files::name(Path::new(&file)).into(), missing_from_s3 })
+    Some(SnapshotAttempt::Saved { name: files::name(Path::new(&file)).into(), missing_from_s3 })
 }
 
 /// The server tells the program only an error's number, and logs the cause under it.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
+use noderoll_core::proof::{KUBE_PROXY, RKE2_PODS};
 
 use super::settings::Settings;
 use super::{Identity, Service, files};
 use crate::file;
-use crate::roll::{KUBE_PROXY, RKE2_PODS};
 
 /// `namespace/name` of each. RKE2 removes its own manifests at a start and writes them again when it is ready to, so
 /// those go by its settings.

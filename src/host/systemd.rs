@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
+use noderoll_core::backoff::backoff;
+use noderoll_core::text;
 use rustix::time::{ClockId, clock_gettime};
 use tokio::process::Command;
 
 use super::service::USUAL_NAMES;
-use crate::cluster::backoff;
 use crate::failure::{Code, Failure, Outcome, invalid};
+use crate::program;
 use crate::progress::Progress;
-use crate::{program, text};
 
 const PROPERTIES: &str = "Id,Type,LoadState,ActiveState,SubState,UnitFileState,InvocationID,NRestarts,Result,ExecMainStartTimestampMonotonic";
 /// systemd writes these for every container that outlives the unit, which would bury the cause.

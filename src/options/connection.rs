@@ -1,12 +1,12 @@
 //! The connection options, as kubernetes.core has them.
 
+use noderoll_core::text;
 use serde_json::Value;
 
 use super::spec::PROXY_HEADERS;
 use crate::ansible::{Args, Kind};
-use crate::cluster::{Connection, ProxyOptions, Source};
 use crate::failure::{Outcome, invalid};
-use crate::text;
+use crate::kube::client::{Connection, ProxyOptions, Source};
 
 pub fn read(args: &Args) -> Outcome<Connection> {
     let headers = Args::parse(PROXY_HEADERS, "proxy_headers.", args.mapping("proxy_headers"))?;

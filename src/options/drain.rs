@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use noderoll_core::drain::{Consent, DrainOptions, KeepAvailable, SurgeMode};
+use noderoll_core::text;
 use serde_json::Value;
 
 use super::spec::DELETE_OPTIONS;
 use super::{State, auto_or_flag, selector};
 use crate::ansible::{Args, Kind, MOST_ENTRIES, check_length, duration};
-use crate::drain::{Consent, DrainOptions, KeepAvailable, SurgeMode};
 use crate::failure::{Outcome, invalid};
-use crate::text;
 
 /// kubectl's flag, whether it takes a value, and the option that it sets. Its `--selector` picks nodes, so it has no place here.
 const FLAGS: [(&str, bool, &str); 10] = [

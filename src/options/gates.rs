@@ -1,16 +1,18 @@
 //! The user's gates.
 
-mod address;
-
 use std::time::Duration;
 
+use noderoll_core::health::{Field, ObjectGate, Test};
+use noderoll_core::text::scalar_text;
 use serde_json::{Map, Value};
 
 use super::{object_name, selector};
 use crate::ansible::Kind::{Bool, Mapping, Path, Raw, Secret, Text};
-use crate::ansible::{Args, MOST_ENTRIES, Spec, check_length, scalar_text};
+use crate::ansible::{Args, MOST_ENTRIES, Spec, check_length};
 use crate::failure::{Outcome, invalid};
-use crate::health::{Field, Gate, ObjectGate, QueryGate, Subject, Test};
+use crate::kube::health::{Gate, QueryGate, Subject};
+
+mod address;
 
 const LONGEST_QUERY_TIME: Duration = Duration::from_secs(10);
 

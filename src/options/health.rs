@@ -1,9 +1,11 @@
 //! The health options.
 
+use noderoll_core::health::Filter;
+
 use super::{gates, object_names, selector, skips};
 use crate::ansible::Args;
 use crate::failure::Outcome;
-use crate::health::{Filter, HealthOptions};
+use crate::kube::health::HealthOptions;
 
 pub fn read(args: &Args) -> Outcome<HealthOptions> {
     Ok(HealthOptions {

@@ -16,6 +16,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use noderoll_core::claim::{RollId, Run, Wanted};
+use noderoll_core::drain::DrainOptions;
+use noderoll_core::model::{Machine, Selector};
+use noderoll_core::text;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -23,12 +27,9 @@ pub use self::restart::{HostOptions, RestartOptions};
 pub use self::roll::{DrainMode, RollOptions};
 pub use self::spec::{OPTIONS, STATES, ZONE_LABEL};
 use crate::ansible::{Args, Kind, MOST_ENTRIES, check_length};
-use crate::cluster::{Connection, Selector};
-use crate::drain::DrainOptions;
 use crate::failure::{Outcome, invalid};
-use crate::health::HealthOptions;
-use crate::roll::{Machine, RollId, Run, Wanted};
-use crate::text;
+use crate::kube::client::Connection;
+use crate::kube::health::HealthOptions;
 
 const LONGEST_NAME: usize = 253;
 

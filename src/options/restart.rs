@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use noderoll_core::admission::Quorum;
+use noderoll_core::text;
 
 use super::{object_name, skips, spec};
 use crate::ansible::Args;
 use crate::failure::{Outcome, invalid};
-use crate::node::quorum::Quorum;
-use crate::text;
 
 pub struct HostOptions {
     pub service: Option<String>,

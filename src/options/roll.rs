@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use noderoll_core::admission::Limit;
+use noderoll_core::claim::{RequiredSteps, RollId, Run, Scope, Wanted};
+use noderoll_core::drain::DrainOptions;
+use noderoll_core::history::Agentless;
+use noderoll_core::model::{Machine, Node, is_label_key};
+use noderoll_core::text;
 use serde_json::{Value, json};
 
 use super::{LONGEST_NAME, State, auto_or_flag, flag_or, health, object_name, object_names, skips, spec, wanted};
 use crate::ansible::{Args, Kind, MOST_ENTRIES, check_length};
-use crate::cluster::is_label_key;
-use crate::cluster::model::Node;
-use crate::drain::DrainOptions;
 use crate::failure::{Outcome, invalid};
-use crate::health::HealthOptions;
-use crate::roll::{Agentless, Limit, Machine, RollId, Run, Scope, Wanted, Work};
-use crate::{host, text};
+use crate::host;
+use crate::kube::health::HealthOptions;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum DrainMode {
@@ -109,7 +111,7 @@ fn run(args: &Args, state: State) -> Outcome<Run> {
 
 fn scope(args: &Args, state: State, wanted: &Wanted) -> Outcome<Scope> {
     let (reboot, version) = (auto_or_flag(args, "expect_reboot")?, wanted.version.as_ref().map(ToString::to_string));
-    let work = Work { reboot: reboot == Some(true), version, tasks: tasks(args, state)? };
+    let work = RequiredSteps { reboot: reboot == Some(true), version, tasks: tasks(args, state)? };
     Ok(Scope {
         roll_id: args.value("roll_id").map(roll_id).transpose()?.flatten(),
         nodes: object_names(args, "nodes")?,
@@ -134,7 +136,7 @@ fn tasks(args: &Args, state: State) -> Outcome<BTreeMap<String, String>> {
     Ok(tasks)
 }
 
-fn job(work: &Work, reboots_if_needed: bool, wanted: &Wanted) -> String {
+fn job(work: &RequiredSteps, reboots_if_needed: bool, wanted: &Wanted) -> String {
     let reboot = if reboots_if_needed { "reboot if needed" } else { "reboot" };
     let mut parts = Vec::from_iter((work.reboot || reboots_if_needed).then(|| reboot.to_owned()));
     parts.extend(work.version.iter().map(|version| format!("version {}", version.trim_start_matches('v'))));

@@ -1,8 +1,11 @@
 //! Every option that the parser takes. library/noderoll.yml documents them, and a test holds the two together.
 
-use crate::ansible::Kind::{Bool, BoolOrRaw, Duration, Int, List, Mapping, Mappings, Path, Raw, Secret, Text, Words};
-use crate::ansible::{Kind, Spec};
-use crate::roll::{AFTER_RESTART, BEFORE_RESTART, VERIFY};
+use noderoll_core::claim::{AFTER_RESTART, BEFORE_RESTART, VERIFY};
+
+use crate::ansible::Kind::{
+    self, Bool, BoolOrRaw, Duration, Int, List, Mapping, Mappings, Path, Raw, Secret, Text, Words,
+};
+use crate::ansible::Spec;
 
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
@@ -142,7 +145,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::ansible::scalar_text;
+    use noderoll_core::text::scalar_text;
 
     fn declared(specs: &[Spec]) -> Value {
         let entry = |spec: &Spec| {

@@ -1,26 +1,27 @@
 //! The options that say which nodes need a turn, and what they must run after it.
 
+use noderoll_core::claim::{NeedReason, Wanted};
+use noderoll_core::model::Version;
+use noderoll_core::text;
 use serde_json::Value;
 
 use super::object_name;
 use crate::ansible::{Args, Kind};
 use crate::failure::{Outcome, invalid};
-use crate::roll::{Reason, Version, Wanted};
-use crate::text;
 
 pub(super) fn read(args: &Args) -> Outcome<Wanted> {
-    let mut only_if: Vec<Reason> =
+    let mut only_if: Vec<NeedReason> =
         args.value("only_if").and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default();
     only_if.sort();
     only_if.dedup();
     let version = args.value("expect_version").map(version).transpose()?;
-    if only_if.contains(&Reason::Version) && version.is_none() {
+    if only_if.contains(&NeedReason::Version) && version.is_none() {
         return Err(invalid("only_if: [version] needs expect_version."));
     }
     Ok(Wanted { version, only_if, reasons: args.mapping("reasons").into_iter().map(reasons).collect::<Outcome<_>>()? })
 }
 
-fn reasons((node, given): (String, Value)) -> Outcome<(String, Vec<Reason>)> {
+fn reasons((node, given): (String, Value)) -> Outcome<(String, Vec<NeedReason>)> {
     let words = Kind::List.coerce(given).and_then(|words| serde_json::from_value(words).ok());
     let words =
         words.ok_or_else(|| invalid("reasons must map each node to the `reasons` that state: inspected returned."))?;

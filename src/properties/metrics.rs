@@ -1,7 +1,8 @@
 //! Pages of metrics, against a strict reading of Prometheus's text format.
 
+use noderoll_core::metrics::samples;
+
 use super::{Parser, texts};
-use crate::metrics::samples;
 
 pub const METRICS: Parser = Parser {
     name: "metrics",

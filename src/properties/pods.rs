@@ -1,11 +1,11 @@
 //! Lists of pods, in protobuf and in JSON.
 
+use noderoll_core::model::pod_wire::PodList;
+use noderoll_core::model::{Pod, PodTable, Resource};
 use prost::Message;
 use serde_json::{Value, json};
 
 use super::Parser;
-use crate::cluster::model::pod_wire::PodList;
-use crate::cluster::model::{Pod, PodTable, Resource};
 
 pub const PODS: Parser = Parser { name: "pods", examples, check };
 

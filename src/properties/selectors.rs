@@ -1,9 +1,9 @@
 //! Selectors as text, against a second reading that works on tokens.
 
+use noderoll_core::model::Selector;
 use serde_json::{Value, json};
 
 use super::{Parser, texts};
-use crate::cluster::Selector;
 
 pub const SELECTORS: Parser = Parser {
     name: "selectors",

@@ -1,9 +1,9 @@
 //! The stored state, which people may edit and other releases write.
 
+use noderoll_core::history::stored::{decode, encode};
 use serde_json::Value;
 
 use super::Parser;
-use crate::roll::stored::{decode, encode};
 
 pub const STATE: Parser = Parser { name: "state", examples, check };
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use noderoll_core::model::quantity::thousandths;
+use noderoll_core::model::{Stamp, Version};
+
 use super::{Parser, texts};
 use crate::ansible::duration;
-use crate::cluster::model::Stamp;
-use crate::cluster::model::quantity::thousandths;
-use crate::roll::Version;
 
 /// An input is two versions, with a comma between them.
 pub const VERSIONS: Parser = Parser {

@@ -1,14 +1,14 @@
 //! The stream of a watch of pods. The input's first byte says whether the rest is protobuf or JSON.
 
 use http::header::CONTENT_TYPE;
+use noderoll_core::model::{Pod, pod_wire};
 use prost::Message;
 use prost::encoding::bytes;
 use serde_json::{Value, json};
 
 use super::Parser;
 use super::pods::enveloped;
-use crate::cluster::changes::ChangeReader;
-use crate::cluster::model::{Pod, pod_wire};
+use crate::kube::client::ChangeReader;
 
 pub const WATCHES: Parser = Parser { name: "watches", examples, check };
 

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use noderoll_core::drain::{Expected, Forecast, SurgeOffer, Unplaced};
+use noderoll_core::findings::{Blocker, Obstacle};
+use noderoll_core::health::InterruptionReason;
+use noderoll_core::text;
 use serde_json::{Value, json};
 
 use super::losses;
-use crate::drain::{Expected, Forecast, SurgeOffer, Unplaced};
-use crate::health::InterruptionReason;
-use crate::progress::{Blocker, Obstacle};
-use crate::text;
 
 /// The keys of a plan's entry.
 pub fn keys(forecast: &Forecast) -> Value {

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use noderoll_core::claim::NeedReason;
+use noderoll_core::history::Agentless;
+use noderoll_core::model::Machine;
 use serde::Serialize;
 
 use crate::host::Manager;
-use crate::roll::{Agentless, Machine, Reason};
 
 #[derive(Serialize)]
 pub struct Host {
@@ -22,10 +24,10 @@ pub struct Host {
     pub machine: Machine,
     pub static_pods: Option<Vec<String>>,
     pub version: Option<String>,
-    pub reasons: Vec<Reason>,
-    pub reason_details: BTreeMap<Reason, String>,
+    pub reasons: Vec<NeedReason>,
+    pub reason_details: BTreeMap<NeedReason, String>,
     /// Why each of these could not be judged.
-    pub reasons_unknown: BTreeMap<Reason, String>,
+    pub reasons_unknown: BTreeMap<NeedReason, String>,
 }
 
 impl Host {

@@ -1,6 +1,6 @@
 //! The words that end a failure's message: advice, and how the node is left.
 
-use crate::text;
+use noderoll_core::text;
 
 #[derive(Default)]
 pub struct Aftermath {

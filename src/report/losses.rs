@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
+use noderoll_core::findings::{Loss, LostWork, PodNote};
+use noderoll_core::health::{Interruption, InterruptionReason};
+use noderoll_core::text;
 use serde_json::{Value, json};
-
-use crate::health::{Interruption, InterruptionReason};
-use crate::progress::{Loss, LostWork, PodNote};
-use crate::text;
 
 pub fn interruption(it: &Interruption) -> Value {
     let reason = it.reason.unwrap_or_default();

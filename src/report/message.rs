@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::progress::{Blocker, Finding};
-use crate::text;
+use noderoll_core::findings::{Blocker, Finding};
+use noderoll_core::text;
 
 const LIMIT: usize = 1900;
 const HEADLINE_LIMIT: usize = 1000;
@@ -75,7 +75,7 @@ fn one_of_each_first<K: Ord>(entries: impl Iterator<Item = (K, Entry)>) -> Vec<E
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::progress::Obstacle;
+    use noderoll_core::findings::Obstacle;
 
     #[test]
     fn a_rare_reason_is_named_among_many_long_ones() {

@@ -6,7 +6,6 @@ mod left;
 mod losses;
 mod message;
 mod plan;
-pub mod refusal;
 mod status;
 mod success;
 pub mod waits;
@@ -19,20 +18,23 @@ use std::path::Path;
 use std::rc::Rc;
 
 use jiff::Timestamp;
+use noderoll_core::findings::{DrainReport, HealthReport, Loss};
+use noderoll_core::health::InterruptionLog;
+use noderoll_core::history::Pause;
+use noderoll_core::model::Stamp;
+use noderoll_core::text;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use self::forecast::refusal;
 pub use self::host::Host;
 pub use self::left::{Advice, Aftermath, Left};
 pub use self::plan::{Plan, PlanEntry};
 pub use self::status::Status;
 pub use self::success::{Drained, Restored, Success};
-use crate::cluster::model::Stamp;
 use crate::failure::{Failure, Outcome};
-use crate::health::InterruptionLog;
-use crate::progress::{DrainReport, HealthReport, Loss, Progress};
-use crate::roll::Pause;
-use crate::{file, text};
+use crate::file;
+use crate::progress::Progress;
 
 const DIAGNOSTICS_VERSION: u32 = 1;
 

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use noderoll_core::claim::{NeedReason, PendingStep, Standing};
+use noderoll_core::drain::{DrainOptions, Forecast};
+use noderoll_core::findings::PodNote;
+use noderoll_core::history::{Out, Skew, WhyOut};
+use noderoll_core::plan::Action;
+use noderoll_core::text;
 use serde_json::{Value, json};
 
 use super::forecast;
-use crate::drain::{DrainOptions, Forecast};
 use crate::failure::{Code, Failure};
-use crate::progress::PodNote;
-use crate::roll::plan::Action;
-use crate::roll::{Out, Owed, Reason, Skew, Standing, WhyOut};
-use crate::text;
 
 pub struct Plan {
     pub entries: Vec<PlanEntry>,
@@ -26,7 +27,7 @@ pub struct PlanEntry {
     pub server: bool,
     pub action: Action,
     pub restart_needed: bool,
-    pub reasons: Vec<Reason>,
+    pub reasons: Vec<NeedReason>,
     pub version: String,
     pub skew: Option<Skew>,
     pub drain: bool,
@@ -123,7 +124,7 @@ pub(super) fn claim(out: &Out) -> Value {
             "since": claim.since,
             "live": claim.standing != Standing::Abandoned && claim.failure.is_none(),
             "failure": claim.failure,
-            "owed": claim.owed.iter().map(Owed::name).collect::<Vec<_>>(),
+            "owed": claim.owed.iter().map(PendingStep::name).collect::<Vec<_>>(),
         }),
         WhyOut::Cordoned { holder } => {
             json!({"holder": holder, "phase": "draining", "since": null, "live": false, "failure": "its claim is lost", "owed": []})

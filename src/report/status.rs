@@ -1,10 +1,12 @@
 //! The result of `status`.
 
+use noderoll_core::claim::Caller;
+use noderoll_core::history::{LastFailure, Ledger, Out, Pause, RollState, RollStatus};
+use noderoll_core::model::NodeState;
+use noderoll_core::text;
 use serde_json::{Value, json};
 
 use super::plan;
-use crate::roll::{Caller, LastFailure, Ledger, NodeState, Out, Pause, RollState, RollStatus};
-use crate::text;
 
 pub struct Status {
     rolls: Vec<RollStatus>,

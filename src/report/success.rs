@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use noderoll_core::admission::Quorum;
+use noderoll_core::claim::{PassedOver, PendingStep, RollId};
+use noderoll_core::findings::PodNote;
+use noderoll_core::history::Pause;
+use noderoll_core::model::{PARKED_LABEL, Stamp};
+use noderoll_core::text;
 use serde_json::{Value, json};
 
 use super::{Host, Report, Status};
-use crate::cluster::model::{PARKED_LABEL, Stamp};
-use crate::node::quorum::Quorum;
-use crate::progress::PodNote;
-use crate::roll::{Owed, PassedOver, Pause, RollId};
-use crate::text;
 
 const EXCUSES: [&str; 8] =
     ["Excluded", "NodeOut", "Parked", "WaitsForCordon", "NotAffected", "Tolerated", "FailedBefore", "SurplusReplica"];
@@ -89,7 +90,7 @@ pub enum Drained {
 pub struct Restored {
     pub health_checked: bool,
     /// What must pass before the claim ends.
-    pub owed: Vec<Owed>,
+    pub owed: Vec<PendingStep>,
 }
 
 impl Report {
@@ -124,7 +125,9 @@ impl Success {
     pub(super) fn keys(&self) -> Value {
         match self {
             Self::Prepared { quorum, .. } | Self::Confirmed { quorum } => json!({"quorum": quorum}),
-            Self::Restored(restored) => json!({"owed": restored.owed.iter().map(Owed::name).collect::<Vec<_>>()}),
+            Self::Restored(restored) => {
+                json!({"owed": restored.owed.iter().map(PendingStep::name).collect::<Vec<_>>()})
+            }
             Self::AlreadyDone { .. } => json!({"owed": []}),
             Self::PassedOver(why) => json!({"owed": [], "passed_over": why}),
             Self::Deferred { nodes } => json!({"deferred": nodes}),
@@ -270,7 +273,7 @@ impl Restored {
             words += " It stays cordoned, because that cordon is not the roll's.";
         }
         if !self.owed.is_empty() {
-            words += &format!(" It stays claimed until {} has passed.", super::refusal::owed_items(&self.owed));
+            words += &format!(" It stays claimed until {} has passed.", noderoll_core::history::owed_items(&self.owed));
         }
         words
     }

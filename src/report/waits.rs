@@ -1,9 +1,9 @@
 //! The words for what a restarted node still lacks. They are progress lines, and at the deadline the failure.
 
-use crate::cluster::ApiError;
-use crate::cluster::model::Node;
-use crate::roll::{Loss, Unproved, Version, WrongVersion};
-use crate::text;
+use noderoll_core::claim::WrongVersion;
+use noderoll_core::model::{ApiError, Node, Version};
+use noderoll_core::proof::{LostCapability, Unproved};
+use noderoll_core::text;
 
 pub const NODE_DELETED: &str = "the Node has been deleted, and no kubelet has registered it again";
 
@@ -47,16 +47,18 @@ pub fn second_node(name: &str, second: &Node) -> String {
     )
 }
 
-pub fn losses(name: &str, losses: &[Loss]) -> String {
-    let loss = |loss: &Loss| match loss {
-        Loss::Condition { name, status, reason } if reason.is_empty() => format!("its condition {name} is {status}"),
-        Loss::Condition { name, status, reason } => {
+pub fn losses(name: &str, losses: &[LostCapability]) -> String {
+    let loss = |loss: &LostCapability| match loss {
+        LostCapability::Condition { name, status, reason } if reason.is_empty() => {
+            format!("its condition {name} is {status}")
+        }
+        LostCapability::Condition { name, status, reason } => {
             format!("its condition {name} is {status} ({})", text::clip(reason, 150))
         }
-        Loss::Taint { taint, .. } => format!("it has the new taint {taint}"),
-        Loss::Resource { name, before, now } => format!("it offers {now} of {name}, and had {before}"),
+        LostCapability::Taint { taint, .. } => format!("it has the new taint {taint}"),
+        LostCapability::Resource { name, before, now } => format!("it offers {now} of {name}, and had {before}"),
     };
-    let mut names: Vec<_> = losses.iter().map(Loss::name).collect();
+    let mut names: Vec<_> = losses.iter().map(LostCapability::name).collect();
     names.dedup();
     format!(
         "{name} is Ready, but cannot do what it did before: {}. If that is meant, set accept_changes: [{}] (in the role, rke2_rolling_restart_accept_changes)",

@@ -6,7 +6,7 @@ import pytest
 from playing import ROLE
 
 from noderoll_controller import course, hosts, window
-from noderoll_controller.roll import Course, Roll
+from noderoll_controller.roll import Roll, RunProgress
 from noderoll_controller.schedule import Batch
 from noderoll_controller.settings import Refusal
 
@@ -53,7 +53,7 @@ def test_finish_by_is_never_guessed(given):
 @pytest.mark.parametrize(("durations", "left", "goes"), [([], -5, True), ([10, 60], 61, True), ([60, 10], 59, False)])
 def test_a_turn_starts_if_the_longest_so_far_would_fit(durations, left, goes):
     roll, batch = Roll("play", check_mode=False, deadline=NOW + left), Batch([hosts.Host("a", "a")], [])
-    assert bool(course.deferral(roll, batch, Course(durations=durations), NOW)) != goes
+    assert bool(course.deferral(roll, batch, RunProgress(durations=durations), NOW)) != goes
 
 
 @pytest.mark.parametrize(

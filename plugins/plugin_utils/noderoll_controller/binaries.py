@@ -81,7 +81,7 @@ def _build_folder() -> Path:
 
 def _digest_of_sources() -> str:
     digest = hashlib.sha256()
-    for pattern in ("Cargo.*", ".cargo/*", "library/*.yml", "src/**/*.rs"):
+    for pattern in ("Cargo.*", ".cargo/*", "library/*.yml", "src/**/*.rs", "crates/*/Cargo.toml", "crates/**/*.rs"):
         for source in sorted(ROOT.glob(pattern)):
             digest.update(source.read_bytes())
     return digest.hexdigest()[:16]

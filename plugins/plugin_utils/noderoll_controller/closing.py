@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 
-from .roll import Course, Roll, Turn
+from .roll import Roll, RunProgress, Turn
 from .text import Data, clip
 
 LONGEST_REASON = 500
 
 
-def calls(roll: Roll, course: Course, rows: Sequence[Data], turns: Mapping[str, Turn]) -> list[Data]:
+def calls(roll: Roll, course: RunProgress, rows: Sequence[Data], turns: Mapping[str, Turn]) -> list[Data]:
     halt = {**roll.shared_options, "state": "halted"}
     if roll.check_mode:
         return []
@@ -31,7 +31,7 @@ def calls(roll: Roll, course: Course, rows: Sequence[Data], turns: Mapping[str, 
     return [*([halt] if is_split else []), *_deferrals(roll, course, turns)]
 
 
-def _deferrals(roll: Roll, course: Course, turns: Mapping[str, Turn]) -> list[Data]:
+def _deferrals(roll: Roll, course: RunProgress, turns: Mapping[str, Turn]) -> list[Data]:
     """One for each id. With nothing deferred, one may still have to end the record of an earlier roll."""
     waiting = {node: deferred.options for node, deferred in course.deferred.items()}
     awaited = {host.node: roll.options_of(host) for host in roll.awaited_turns()}

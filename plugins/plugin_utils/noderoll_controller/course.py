@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 
 from . import forecast, window
-from .roll import Course, Deferred, Roll, Turn
+from .roll import Deferred, Roll, RunProgress, Turn
 from .schedule import Batch
 from .settings import seconds
 from .text import Data, clip, some, span, workload
@@ -14,7 +14,7 @@ from .text import Data, clip, some, span, workload
 LONGEST_REASON = 300
 
 
-def so_far(roll: Roll, turns: Mapping[str, Turn]) -> Course:
+def so_far(roll: Roll, turns: Mapping[str, Turn]) -> RunProgress:
     """The earlier rounds of `serial`, and this one up to now."""
     course = deepcopy(roll.earlier)
     course.paused = roll.plan.paused or course.paused
@@ -41,7 +41,7 @@ def so_far(roll: Roll, turns: Mapping[str, Turn]) -> Course:
     return course
 
 
-def for_next_round(roll: Roll, turns: Mapping[str, Turn]) -> Course:
+def for_next_round(roll: Roll, turns: Mapping[str, Turn]) -> RunProgress:
     """As `so_far`, with what this round's plan has said."""
     course = so_far(roll, turns)
     course.printed |= forecast.topics(roll.plan.entries)
@@ -52,7 +52,7 @@ def for_next_round(roll: Roll, turns: Mapping[str, Turn]) -> Course:
     return course
 
 
-def deferral(roll: Roll, batch: Batch, course: Course, now: float) -> str:
+def deferral(roll: Roll, batch: Batch, course: RunProgress, now: float) -> str:
     """Why the batch must not start. Empty if it may."""
     if not (batch.restarts and batch.restores):
         # Without the API, no later run could go on from here.
@@ -69,7 +69,7 @@ def deferral(roll: Roll, batch: Batch, course: Course, now: float) -> str:
     return _outside_window(roll, batch, course, now)
 
 
-def _outside_window(roll: Roll, batch: Batch, course: Course, now: float) -> str:
+def _outside_window(roll: Roll, batch: Batch, course: RunProgress, now: float) -> str:
     # The first node always starts. One that was given back has had that chance.
     if roll.deadline is None or not (course.durations or course.deferred):
         return ""
@@ -97,7 +97,7 @@ def paused_words(pause: Mapping[str, str]) -> str:
     return f"Paused by {pause['by']} at {pause['since']}: {reason}."
 
 
-def time_left(roll: Roll, number: int, course: Course, now: float) -> str:
+def time_left(roll: Roll, number: int, course: RunProgress, now: float) -> str:
     """As batch `number` starts. Empty where the turns so far are nothing like those to come."""
     if roll.check_mode or roll.first_settings.skips_api:
         return ""

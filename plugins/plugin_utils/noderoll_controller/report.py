@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from . import impact
 from .course import work_names
-from .roll import Course, Failure, Roll, Turn
+from .roll import Failure, Roll, RunProgress, Turn
 from .text import Data, some, table
 
 STEPS = ("check", "drain", "restart", "prove", "settle")
@@ -83,7 +83,7 @@ def outcome_lines(roll: Roll, outcomes: Sequence[Data]) -> list[str]:
     return table(lines if "auto" in methods or len(methods) > 1 else [line[:2] + line[3:] for line in lines])
 
 
-def course_lines(roll: Roll, course: Course) -> list[str]:
+def course_lines(roll: Roll, course: RunProgress) -> list[str]:
     """What the table alone does not say."""
     lines = [f"etcd snapshot: {course.snapshot}"] if course.snapshot else []
     by_cause: dict[str, list[str]] = {}
@@ -99,7 +99,7 @@ def course_lines(roll: Roll, course: Course) -> list[str]:
     return lines
 
 
-def is_complete(roll: Roll, course: Course, stopped: bool) -> bool:
+def is_complete(roll: Roll, course: RunProgress, stopped: bool) -> bool:
     """Whether no node is left to restart, but for those that are parked."""
     only_rehearsed = roll.check_mode and course.durations
     return not (stopped or course.deferred or roll.awaited_turns() or roll.due_again() or only_rehearsed)

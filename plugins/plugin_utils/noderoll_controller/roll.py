@@ -95,7 +95,7 @@ class Deferred:
 
 
 @dataclass
-class Course:
+class RunProgress:
     """How a run has gone, through the rounds of `serial`."""
 
     scheduled: list[str] = field(default_factory=list)  # The nodes that were given a turn.
@@ -138,7 +138,7 @@ class Roll:
     plan_diagnostics: list[str] = field(default_factory=list)
     batches: list[Batch] = field(default_factory=list)
     deadline: float | None = None
-    earlier: Course = field(default_factory=Course)
+    earlier: RunProgress = field(default_factory=RunProgress)
     closing_calls: list[Data] = field(default_factory=list)
     stopped: bool | None = None  # None until the table has been shown.
 
@@ -229,7 +229,7 @@ class Roll:
         only_if = [] if settings.skips_api else settings.options["only_if"]
         return {**settings.options, "tasks": tasks, "expect_reboot": reboots, "only_if": only_if}
 
-    def turn_options(self, host: Host, batch: Batch, course: Course) -> Data:
+    def turn_options(self, host: Host, batch: Batch, course: RunProgress) -> Data:
         """For the calls of a node's turn that talk to the API."""
         options, scheduled = self.options_of(host), self.scheduled()
         start = scheduled.index(batch.hosts[0])

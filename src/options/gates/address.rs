@@ -1,13 +1,13 @@
 //! Where a gate's Prometheus is. No error quotes an address, since it may hold a password.
 
+use noderoll_core::text;
 use percent_encoding::percent_decode_str;
 
 use crate::ansible::Args;
-use crate::cluster::{Connection, parse_url};
 use crate::failure::{Outcome, invalid};
-use crate::health::Address;
+use crate::kube::client::{Connection, parse_url};
+use crate::kube::health::Address;
 use crate::options::object_name;
-use crate::text;
 
 pub fn of_url(prefix: &str, url: &str, args: &Args) -> Outcome<Address> {
     let refuse = |why: &str| invalid(format!("{prefix}url {why}."));

@@ -1,0 +1,91 @@
+//! Whether a node needs a turn at all: `only_if`, `expect_version`, and the label that parks it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Node, Pod, Stamp, Version};
+
+/// A word of `only_if`.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NeedReason {
+    Version,
+    Config,
+    Certificates,
+    RebootRequired,
+}
+
+/// What a roll is for.
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    pub version: Option<Version>,
+    /// Empty if every node is to be restarted.
+    pub only_if: Vec<NeedReason>,
+    /// What `inspected` has found on each host.
+    pub reasons: BTreeMap<String, Vec<NeedReason>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PassedOver {
+    /// It has none of the reasons in `only_if`.
+    Unneeded,
+    Parked,
+}
+
+/// What the node itself shows. It outranks the records of earlier restarts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    None(PassedOver),
+    /// At that time it ran something older than is wanted, so no restart until then counts.
+    Outdated(NeedReason, Stamp),
+}
+
+/// A part of a node that does not run the expected version.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WrongVersion {
+    Kubelet(String),
+    Pod { name: String, image: String },
+}
+
+impl Wanted {
+    /// `pods` may be any, as long as the node's static pods are among them.
+    pub fn wrong_version<'a>(&self, node: &Node, mut pods: impl Iterator<Item = &'a Pod>) -> Option<WrongVersion> {
+        let expected = self.version.as_ref()?;
+        if !expected.is_met_by(&node.kubelet_version) {
+            return Some(WrongVersion::Kubelet(node.kubelet_version.clone()));
+        }
+        pods.find_map(|pod| {
+            let image = pod.control_plane_image.as_deref().filter(|_| *pod.node == node.name)?;
+            (!expected.is_met_by_image(image)).then(|| WrongVersion::Pod { name: pod.id(), image: image.into() })
+        })
+    }
+
+    /// The version is judged from the cluster, whatever the host said of it.
+    pub fn reasons_of<'a>(&self, node: &Node, pods: impl Iterator<Item = &'a Pod>) -> Vec<NeedReason> {
+        let of_host = self.reasons.get(&node.name).into_iter().flatten().filter(|it| **it != NeedReason::Version);
+        self.wrong_version(node, pods).map(|_| NeedReason::Version).into_iter().chain(of_host.copied()).collect()
+    }
+
+    /// Whether `only_if` asks something that only the host can tell, and nobody has asked it.
+    pub fn lacks_reasons_of(&self, node: &str) -> bool {
+        self.only_if.iter().any(|reason| *reason != NeedReason::Version) && !self.reasons.contains_key(node)
+    }
+
+    /// None leaves the decision to the records.
+    pub fn need(&self, node: &Node, reasons: &[NeedReason], now: Stamp) -> Option<Need> {
+        let counts = |reason: &NeedReason| self.only_if.contains(reason);
+        let is_judged = !self.only_if.is_empty() && !self.lacks_reasons_of(&node.name);
+        if node.is_parked() {
+            Some(Need::None(PassedOver::Parked))
+        } else if is_judged && !reasons.iter().any(counts) && node.roll_holder().is_none() {
+            Some(Need::None(PassedOver::Unneeded))
+        } else {
+            // The other two reasons can outlast a turn, which a roll in nightly windows would then repeat for ever.
+            let is_outdated =
+                |it: &&NeedReason| **it == NeedReason::Version || (**it == NeedReason::Config && counts(it));
+            reasons.iter().find(is_outdated).map(|reason| Need::Outdated(*reason, now))
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Decides when to send each eviction: as soon as it could succeed, and no more often than is useful.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::{EvictionRefusal, Leaving};
+use crate::backoff::backoff;
+use crate::model::ApiError;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Concurrent evictions under one budget conflict in the API server, which then sleeps for 500 ms. So the next one is
+/// sent only when the last was answered, or after this long.
+pub const TURN: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Pace {
+    /// By budget UID: its resource version, and how many evictions were sent while it had that version.
+    spent: HashMap<String, (String, u32)>,
+    /// By budget UID: when the eviction that is under way was sent.
+    turns: HashMap<String, Instant>,
+}
+
+impl Pace {
+    /// Whether to send this pod's eviction now. If so, it is counted as sent.
+    pub fn take_turn(&mut self, leaving: &mut Leaving, now: Instant) -> bool {
+        if leaving.in_flight || leaving.hold.is_some() || !leaving.needs_eviction() {
+            return false;
+        }
+        let budget = leaving.budgets.first().map(|budget| (&budget.metadata, budget.room()));
+        let has_room = budget.is_some_and(|(meta, room)| {
+            let spent = self.spent.get(&meta.uid).filter(|(version, _)| *version == meta.resource_version);
+            room > spent.map_or(0, |(_, spent)| *spent)
+        });
+        let is_busy = budget.and_then(|(meta, _)| self.turns.get(&meta.uid)).is_some_and(|sent| now < *sent + TURN);
+        let worth_it = now >= leaving.due
+            || (leaving.held_by_budget() && (has_room || leaving.state_at_last_try != leaving.eviction_state()));
+        if is_busy || !worth_it {
+            return false;
+        }
+        if let Some((meta, _)) = budget {
+            self.turns.insert(meta.uid.clone(), now);
+            let (version, spent) = self.spent.entry(meta.uid.clone()).or_default();
+            *spent = if *version == meta.resource_version { *spent + 1 } else { 1 };
+            version.clone_from(&meta.resource_version);
+        }
+        leaving.state_at_last_try = leaving.eviction_state();
+        (leaving.in_flight, leaving.asked) = (true, Some(now));
+        leaving.tries += 1;
+        true
+    }
+
+    /// Lets the budget's next eviction go. It takes the time of sending, since the pod may be gone by now.
+    pub fn end_turn(&mut self, sent: Instant) {
+        self.turns.retain(|_, since| *since != sent);
+    }
+}
+
+pub fn refused(leaving: &mut Leaving, error: ApiError, now: Instant) {
+    let asked_to_wait = error.retry_after();
+    let refusal = EvictionRefusal::from(error);
+    leaving.perhaps_accepted |= matches!(refusal, EvictionRefusal::Failed(_) | EvictionRefusal::Denied(_));
+    let first = Duration::from_secs(match refusal {
+        // When the budget is watched, a change in it triggers the next try, so this timer is only a fallback.
+        EvictionRefusal::Budget(_) if !leaving.budgets.is_empty() => 3,
+        EvictionRefusal::Failed(_) | EvictionRefusal::Outdated => 1,
+        _ => 2,
+    });
+    let pause = backoff(first, leaving.tries.saturating_sub(1), LONGEST_PAUSE);
+    // The server adds a Retry-After of 10 s to some budget refusals, which is too long to obey.
+    leaving.due = now + if matches!(refusal, EvictionRefusal::Failed(_)) { pause.max(asked_to_wait) } else { pause };
+    // Keep the known reason when a later try fails for an unrelated one.
+    if !matches!(refusal, EvictionRefusal::Failed(_) | EvictionRefusal::Outdated)
+        || matches!(leaving.refusal, None | Some(EvictionRefusal::Failed(_)))
+    {
+        leaving.refusal = Some(refusal);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use serde_json::json;
+
+    use super::super::RemovalMethod;
+    use super::*;
+
+    /// Runs `seconds` of a drain in which every eviction is refused, and counts the evictions.
+    fn evictions(pods: &mut [Leaving], pace: &mut Pace, start: Instant, seconds: std::ops::Range<u64>) -> usize {
+        let mut sent = 0;
+        for now in (seconds.start * 100..seconds.end * 100).map(|tick| start + Duration::from_millis(10 * tick)) {
+            for pod in pods.iter_mut() {
+                if pace.take_turn(pod, now) {
+                    sent += 1;
+                    pod.in_flight = false;
+                    pace.end_turn(now);
+                    let status = json!({"code": 429, "details": {"causes": [{"reason": "DisruptionBudget"}]}});
+                    refused(pod, ApiError::Status(serde_json::from_value(status).unwrap()), now);
+                }
+            }
+        }
+        sent
+    }
+
+    fn cover(pods: &mut [Leaving], version: &str, room: u32) {
+        let budget =
+            json!({"metadata": {"uid": "b", "resourceVersion": version}, "status": {"disruptionsAllowed": room}});
+        let budget: Rc<_> = serde_json::from_value(budget).unwrap();
+        pods.iter_mut().for_each(|pod| pod.budgets = vec![Rc::clone(&budget)]);
+    }
+
+    #[test]
+    fn a_shut_budget_is_asked_rarely_and_one_that_opens_by_one_once() {
+        let (start, mut pace) = (Instant::now(), Pace::default());
+        let pod = || Leaving::new(serde_json::from_value(json!({})).unwrap(), RemovalMethod::Evict, 0, start);
+        let mut pods: Vec<_> = std::iter::repeat_with(pod).take(12).collect();
+        cover(&mut pods, "1", 0);
+        assert_eq!(evictions(&mut pods, &mut pace, start, 0..19), 36);
+        cover(&mut pods, "2", 1);
+        assert_eq!(evictions(&mut pods, &mut pace, start, 19..20), 1);
+    }
+}

@@ -1,0 +1,69 @@
+//! Whether a Deployment's rollout can move its only replica with no gap.
+
+use std::rc::Rc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::model::{Pod, RollingUpdate, Strategy, Workload};
+use crate::placement::Placement;
+
+/// A rollout that would move the pod.
+pub struct Rollout {
+    pub deployment: Value,
+    /// An earlier run has started it.
+    pub is_under_way: bool,
+}
+
+/// As far as the Deployment and the pod tell. Its volumes may rule a surge out too.
+pub fn why_unsafe(deployment: &Workload, pod: &Pod) -> Option<&'static str> {
+    let Strategy { kind, rolling_update: RollingUpdate { max_surge, max_unavailable } } = deployment.strategy();
+    // With one replica, a percentage under 100 rounds down to 0.
+    let may_drop_it = max_unavailable.as_u64().is_some_and(|count| count > 0) || max_unavailable == "100%";
+    if kind == "Recreate" {
+        Some("its Deployment has the Recreate strategy")
+    } else if deployment.is_paused() {
+        Some("its Deployment's rollout is paused")
+    } else if may_drop_it || max_surge == 0 || max_surge == "0%" {
+        Some("its Deployment's rollingUpdate would stop the old pod first (it needs maxUnavailable: 0)")
+    } else if pod.tolerates_cordon() || deployment.names_a_node() {
+        Some("its replacement could land on the same node")
+    } else {
+        None
+    }
+}
+
+impl Rollout {
+    /// In `placement` the pod's node must be out, and the pod still on it.
+    pub fn book_room(&self, pod: &Pod, placement: &mut Placement) -> Result<(), String> {
+        let is_successor = |other: &Pod| {
+            other.namespace == pod.namespace && other.deployment() == pod.deployment() && other.node != pod.node
+        };
+        // The new pod of an earlier run may have its room already.
+        if self.is_under_way && placement.pods().any(|other| is_successor(other)) {
+            return Ok(());
+        }
+        let placed = placement.place(&Rc::new(self.new_pod(pod)));
+        placed.map(drop).map_err(|no| format!("no other node suits its replacement ({}: {})", no.reason, no.detail))
+    }
+
+    /// The pod that the rollout would make. Admission may add requests and rules to the template's, so the old pod is
+    /// the better guide, unless the template has changed since.
+    fn new_pod(&self, pod: &Pod) -> Pod {
+        let status = &self.deployment["status"];
+        let has_changed = !self.is_under_way && status["updatedReplicas"] != status["replicas"];
+        match Pod::deserialize(&self.deployment["spec"]["template"]) {
+            Ok(template) if has_changed => {
+                let Pod { labels, scheduling, .. } = template;
+                Pod { labels, scheduling, ..pod.clone() }.next_revision()
+            }
+            _ => pod.next_revision(),
+        }
+    }
+}
+
+/// Whether someone has put the Deployment's template back, after a surge that began with `generation`.
+pub fn is_reverted(deployment: &Workload, pod: &Pod, generation: i64) -> bool {
+    let mark = deployment.surge_mark();
+    deployment.metadata.generation >= generation && (mark.is_none() || mark == pod.surge_mark.as_deref())
+}

@@ -1,0 +1,130 @@
+//! The cluster at one moment, and who owns each pod.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::PodIndex;
+use super::owner_key::OwnerKey;
+use crate::model::{Budget, Node, Pod, Stamp, Workload, WorkloadKind};
+
+/// A smaller number at the end of a Job's name, as in `migrate-2`, is no time of a CronJob's.
+const MINUTES_UNTIL_2020: u32 = 26_297_280;
+
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub pods: PodIndex,
+    pub nodes: Vec<Rc<Node>>,
+    pub workloads: BTreeMap<OwnerKey, Rc<Workload>>,
+    /// The DaemonSets of other API groups that could be read. None stands for one that was deleted.
+    pub other_daemon_sets: BTreeMap<OwnerKey, Option<Rc<Workload>>>,
+    /// Empty, unless a record is to be taken that needs them.
+    pub budgets: Vec<Rc<Budget>>,
+}
+
+impl Snapshot {
+    pub fn add_workloads(&mut self, kind: WorkloadKind, workloads: Vec<Rc<Workload>>) {
+        let key =
+            |workload: &Workload| OwnerKey::new(kind.name(), &workload.metadata.namespace, &workload.metadata.name);
+        let living = workloads.into_iter().filter(|workload| workload.metadata.deletion_timestamp.is_none());
+        self.workloads.extend(living.map(|workload| (key(&workload), workload)));
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Rc<Node>> {
+        self.nodes.iter().find(|node| node.name == name)
+    }
+
+    pub fn pods_on(&self, node: &str) -> std::vec::IntoIter<&Rc<Pod>> {
+        self.pods.on(node).into_iter()
+    }
+
+    /// The pod's Deployment rather than its ReplicaSet, which a rollout replaces. A pod without a controller is its own
+    /// owner.
+    pub fn owner_of(&self, pod: &Pod) -> OwnerKey {
+        let Some(owner) = pod.controller.as_ref().filter(|_| !pod.mirror) else {
+            return OwnerKey::new("Pod", &pod.namespace, &pod.name);
+        };
+        // All Jobs of a CronJob count as one owner. Their names are the CronJob's plus the start time in minutes.
+        if let Some((schedule, minute)) = pod.owned_by("Job").and_then(|job| job.rsplit_once('-'))
+            && minute.parse::<u32>().is_ok_and(|minute| minute >= MINUTES_UNTIL_2020)
+        {
+            return OwnerKey::new("CronJob", &pod.namespace, schedule);
+        }
+        let direct = OwnerKey::in_api(&owner.api_version, &owner.kind, &pod.namespace, &owner.name);
+        // `workloads` has only the ReplicaSets that no Deployment owns.
+        let deployment = pod.deployment().filter(|_| !self.workloads.contains_key(&direct));
+        deployment
+            .map(|name| OwnerKey::new("Deployment", &pod.namespace, name))
+            .filter(|key| self.workloads.get(key).is_some_and(|workload| workload.selects(&pod.labels)))
+            .unwrap_or(direct)
+    }
+
+    /// The pods that are Ready, but not yet for their workload's minReadySeconds.
+    pub fn not_yet_available(&self, now: Stamp) -> impl Iterator<Item = &Rc<Pod>> {
+        let longest = self.workloads.values().map(|workload| workload.min_ready()).max().unwrap_or_default();
+        let recent = Stamp { seconds: now.seconds - longest.as_secs().cast_signed() };
+        let recent = if longest.is_zero() { Vec::new() } else { self.pods.changed_after(recent) };
+        recent.into_iter().filter(move |pod| {
+            let Some(ready_for) = pod.ready_changed.map(|since| now.since(since)) else { return false };
+            pod.is_serving()
+                && self.workloads.get(&self.owner_of(pod)).is_some_and(|workload| ready_for < workload.min_ready())
+        })
+    }
+
+    pub fn group_by_owner<'a>(&self, pods: Vec<&'a Rc<Pod>>) -> BTreeMap<OwnerKey, Vec<&'a Pod>> {
+        let mut by_owner = BTreeMap::<_, Vec<&Pod>>::new();
+        pods.into_iter().for_each(|pod| by_owner.entry(self.owner_of(pod)).or_default().push(pod));
+        by_owner
+    }
+
+    /// How many of `pods` each owner has.
+    pub fn count_by_owner<'a>(&self, pods: impl Iterator<Item = &'a Rc<Pod>>) -> BTreeMap<OwnerKey, u32> {
+        let mut counts = BTreeMap::new();
+        for pod in pods {
+            *counts.entry(self.owner_of(pod)).or_default() += 1;
+        }
+        counts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::PodTable;
+
+    #[test]
+    fn a_pod_is_related_to_its_owner_and_to_no_stranger() {
+        let deployment = json!({"metadata": {"namespace": "shop", "name": "my-web"}, "spec": {"selector": {}}});
+        let mut cluster = Snapshot::default();
+        cluster.add_workloads(WorkloadKind::Deployment, vec![serde_json::from_value(deployment).unwrap()]);
+        let owned = |api_version, kind, name| json!({"ownerReferences": [{"apiVersion": api_version, "kind": kind, "name": name, "controller": true}]});
+        let mut mirror = owned("v1", "Node", "n1");
+        mirror["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
+        for (mut metadata, expected) in [
+            (json!({}), "Pod shop/a-pod"),
+            (mirror, "Pod shop/a-pod"),
+            (owned("apps/v1", "ReplicaSet", "my-web-5d8f"), "Deployment shop/my-web"),
+            (owned("apps/v1", "ReplicaSet", "lone-5d8f"), "ReplicaSet shop/lone-5d8f"),
+            (owned("batch/v1", "Job", "at-night-29000000"), "CronJob shop/at-night"),
+            (owned("batch/v1", "Job", "migrate-2"), "Job shop/migrate-2"),
+            (owned("apps.kruise.io/v1", "StatefulSet", "db"), "StatefulSet.apps.kruise.io shop/db"),
+        ] {
+            (metadata["namespace"], metadata["name"]) = (json!("shop"), json!("a-pod"));
+            metadata["uid"] = json!("00000000-0000-0000-0000-000000000001");
+            Pod::keep_templates();
+            let pod: Rc<Pod> = serde_json::from_value(json!({"metadata": metadata})).unwrap();
+            let owner = cluster.owner_of(&pod);
+            assert_eq!(owner.to_string(), expected);
+            let saved = PodTable::new(PodTable::default().columns_with(std::slice::from_ref(&pod)).unwrap()).unwrap();
+            let strangers = [
+                OwnerKey { namespace: "other".into(), ..owner.clone() },
+                OwnerKey { name: owner.name[..1].repeat(2), ..owner.clone() },
+            ];
+            for pods in [PodIndex::from_iter([pod]), PodIndex::new(Vec::new(), saved)] {
+                assert_eq!(pods.related_to([&owner, &owner]).len(), 1, "{expected}");
+                assert!(pods.related_to(&strangers).is_empty(), "{expected}");
+            }
+        }
+    }
+}

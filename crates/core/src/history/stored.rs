@@ -1,0 +1,114 @@
+//! The ledger as `state.json`: format 2, and the migration from format 1. docs/stored.md describes it.
+
+use serde_json::{Value, json};
+
+use super::Ledger;
+
+pub const VERSION: u32 = 2;
+const PAUSE: &str = "pause";
+const ANNEXES: &str = "annexes";
+/// Stands in for a ledger that is stored packed, so that a release which cannot unpack it refuses.
+pub const PACKED: &str = r#"{"version":2,"needs":["packed"]}"#;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    Malformed(String),
+    Version(Value),
+    /// A later release has stored something that no run may ignore.
+    Needs(Vec<String>),
+}
+
+impl From<serde_json::Error> for Unreadable {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
+pub fn decode(content: &str) -> Result<Ledger, Unreadable> {
+    let mut stored: serde_json::Map<String, Value> = serde_json::from_str(content)?;
+    match stored.remove("version").unwrap_or_default() {
+        version if version == 1 => stored.get_mut("claims").into_iter().for_each(migrate_claims),
+        version if version == VERSION => {}
+        version => return Err(Unreadable::Version(version)),
+    }
+    let mut needs: Vec<String> = stored.remove("needs").map(serde_json::from_value).transpose()?.unwrap_or_default();
+    needs.retain(|need| need != PAUSE && need != ANNEXES);
+    if !needs.is_empty() {
+        return Err(Unreadable::Needs(needs));
+    }
+    Ok(serde_json::from_value(stored.into())?)
+}
+
+pub fn encode(ledger: &Ledger) -> String {
+    let mut stored = json!(ledger);
+    stored["version"] = VERSION.into();
+    let needs = [ledger.pause.as_ref().map(|_| PAUSE), ledger.annex_keys().next().map(|_| ANNEXES)];
+    if needs.iter().any(Option::is_some) {
+        stored["needs"] = needs.into_iter().flatten().collect();
+    }
+    stored.to_string()
+}
+
+/// Format 1 did not store what was owed or what a node could do, so a migrated claim asks for neither.
+fn migrate_claims(claims: &mut Value) {
+    let Some(claims) = claims.as_object_mut() else { return };
+    // They were admitted together, whatever the limit was.
+    let allowed_out = claims.len();
+    for claim in claims.values_mut().filter_map(Value::as_object_mut) {
+        let was_prepared = matches!(claim.get("phase").and_then(Value::as_str), Some("prepared" | "proved"));
+        let attempt = json!({"baseline": claim.remove("baseline")});
+        claim.insert("attempt".into(), if was_prepared { attempt } else { Value::Null });
+        claim.insert("was_prepared".into(), was_prepared.into());
+        claim.insert("allowed_out".into(), allowed_out.into());
+        claim.insert("owed".into(), json!({}));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VERSION_1: &str = include_str!("../../../../tests/module/roll/state-v1.json");
+
+    fn migrated() -> Value {
+        serde_json::from_str(&encode(&decode(VERSION_1).unwrap())).unwrap()
+    }
+
+    /// Every value of `part` is in `whole`, at the same place.
+    fn is_within(part: &Value, whole: &Value) -> bool {
+        match part {
+            Value::Object(fields) => fields.iter().all(|(key, value)| is_within(value, &whole[key])),
+            Value::Array(items) => items.iter().enumerate().all(|(index, item)| is_within(item, &whole[index])),
+            _ => part == whole,
+        }
+    }
+
+    #[test]
+    fn the_migration_loses_nothing() {
+        let mut expected: Value = serde_json::from_str(VERSION_1).unwrap();
+        expected["version"] = VERSION.into();
+        for claim in expected["claims"].as_object_mut().unwrap().values_mut() {
+            claim["attempt"] = json!({"baseline": claim["baseline"].take()});
+        }
+        assert!(is_within(&expected, &migrated()), "{:#}", migrated());
+        assert_eq!(decode(&migrated().to_string()), decode(VERSION_1));
+    }
+
+    #[test]
+    fn what_a_later_release_adds_is_written_back() {
+        let mut stored = migrated();
+        stored["health_cursor"] = json!({"pods": "1234"});
+        stored["rolls"][0]["zone"] = "a".into();
+        stored["restarted"]["agent-2"]["took"] = 12.into();
+        stored["claims"]["agent-3"]["upgrade"] = json!({"to": "v1.35.0"});
+        stored["claims"]["agent-3"]["owed"]["tasks"]["warm_up"] = "smoke.yml".into();
+
+        assert_eq!(encode(&decode(&stored.to_string()).unwrap()), stored.to_string());
+    }
+
+    #[test]
+    fn what_no_run_may_ignore_is_refused() {
+        assert_eq!(decode(r#"{"version": 2, "needs": ["records"]}"#), Err(Unreadable::Needs(vec!["records".into()])));
+        assert_eq!(decode(r#"{"version": 3}"#), Err(Unreadable::Version(3.into())));
+    }
+}

@@ -1,0 +1,9 @@
+//! How a claim gets from one phase to the next. `model_check` drives these through every interleaving.
+
+#[cfg(test)]
+mod model_check;
+mod stop;
+mod turn;
+
+pub use self::stop::Release;
+pub use self::turn::{Before, NextStep, Restoration};

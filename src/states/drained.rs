@@ -1,0 +1,46 @@
+//! `drained`: cordons a node and empties it, by kubectl's rules.
+
+use noderoll_core::drain::{DrainOptions, Goal, KeepAvailable};
+
+use super::cordoned::cordon;
+use crate::call::{Context, Undo, measure};
+use crate::failure::Outcome;
+use crate::kube::health::{ClusterWatch, HealthOptions};
+use crate::progress::Step;
+use crate::report::Success;
+use crate::turn::CordonGates;
+use crate::turn::drain::{ClusterSource, Drain, Guards, Permission};
+
+pub async fn drained(
+    cx: &Context,
+    name: &str,
+    holder: &str,
+    options: &DrainOptions,
+    health: &HealthOptions,
+) -> Outcome<Success> {
+    let (api, node) = cx.find_node(name).await?;
+    cx.progress().begin(Step::Drain);
+    let cluster = match options.keep_available {
+        KeepAvailable::Off => None,
+        _ => Some(ClusterWatch::for_drain(api).await?),
+    };
+    let source = cluster.clone().map_or_else(|| ClusterSource::OnDemand(Box::default()), ClusterSource::Watched);
+    let mut drain =
+        Drain::start(api, cx.progress(), &cx.report.drain, options, &node.name, Goal::Drained, source).await?;
+    drain.examine(&[], false).await?;
+    let gates = CordonGates::start(cx, api, health).await?;
+    // The drain that emptied the node may itself be what keeps a gate closed.
+    if node.is_cordoned() && !drain.pods().iter().any(|pod| options.moves(pod)) {
+        gates.waive();
+    }
+    cluster.inspect(|cluster| measure::begin_for_drain(cx, api, cluster, &node.name));
+    if !node.is_cordoned() {
+        cx.cleanup.borrow_mut().undo = Some(Undo::Cordon { lift: options.uncordon_on_failure });
+    }
+    cordon(cx, api, &node, holder).await?;
+    gates.wait_after_cordon().await?;
+    let gates_hold: Permission<'_> = &|| Box::pin(gates.wait());
+    drain.run(Guards { permission: gates.apply().then_some(gates_hold), drains_ahead: None }).await?;
+    cx.nodes(api).post_event_if_changed(&node, "Drained", &Success::Drained.message(&cx.report)).await;
+    Ok(Success::Drained)
+}

@@ -1,0 +1,156 @@
+//! `inspected`: which node this host is, and why it needs a restart.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow};
+use noderoll_core::claim::{NeedReason, Wanted};
+use noderoll_core::model::Path;
+use noderoll_core::text;
+use serde_json::Value;
+
+use crate::call::Context;
+use crate::failure::{Code, Outcome, invalid};
+use crate::host::{self, Identity, RestartCause, Service, certificates, config, reboot, static_pods};
+use crate::kube::client::{Api, Connection, Request, Source};
+use crate::kube::nodes::api_server;
+use crate::options::HostOptions;
+use crate::report::{Host, Success};
+use crate::turn::{quorum, read_host};
+
+const HOST_REASONS: [NeedReason; 3] = [NeedReason::Config, NeedReason::Certificates, NeedReason::RebootRequired];
+const NODE_LIMIT: Duration = Duration::from_secs(3);
+
+pub async fn inspected(cx: &Context, options: &HostOptions, wanted: &Wanted) -> Outcome<Success> {
+    let (service, here) = read_host(cx, options).await?;
+    here.warnings().for_each(|warning| cx.progress().warn(warning));
+    let agentless = host::agentless::describe(&here)?;
+    let mut causes = Vec::new();
+    for reason in HOST_REASONS {
+        causes.push((reason, judge(cx, &service, &here, reason, wanted).await?));
+    }
+    cx.progress().waiting_silently(Code::Cluster, "asking the API server about this node");
+    let (api_ready, version) = tokio::join!(is_api_ready(&here), async {
+        match (&agentless, here.kubeconfig.clone()) {
+            (Some(_), Some(own)) => api_server::version(connection(own)).await.map_err(|error| anyhow!(error.cause)),
+            _ => running_version(&here).await,
+        }
+    });
+    if let Some(expected) = &wanted.version {
+        let found = match &version {
+            Ok(running) if expected.is_met_by(running) => Ok(None),
+            Ok(running) => Ok(Some(format!(
+                "{} runs {running}, not {expected}.",
+                if agentless.is_some() { "The API server" } else { "The kubelet" }
+            ))),
+            Err(error) => {
+                cx.progress().warn(format!("The version of {} is not known: {}", here.name(), cause(error)));
+                Err(anyhow!("{error:#}"))
+            }
+        };
+        causes.push((NeedReason::Version, found));
+    }
+    let (mut reason_details, mut reasons_unknown) = (BTreeMap::new(), BTreeMap::new());
+    for (reason, found) in causes {
+        match found {
+            Ok(detail) => reason_details.extend(detail.map(|detail| (reason, detail))),
+            Err(error) => drop(reasons_unknown.insert(reason, cause(&error))),
+        }
+    }
+    Ok(Success::Inspected(Box::new(Host {
+        node: here.name(),
+        node_source: if here.certified_name.is_some() { "certificate" } else { "hostname" },
+        static_pods: static_pods::list(&service, &here).ok(),
+        service: service.manager.map(|_| service.name),
+        service_manager: service.manager,
+        roles: here.roles(),
+        agentless,
+        kubeconfig: here.kubeconfig,
+        api_ready,
+        apiserver_port: here.api_port,
+        machine: host::this_machine(),
+        version: version.ok(),
+        reasons: reason_details.keys().copied().collect(),
+        reason_details,
+        reasons_unknown,
+    })))
+}
+
+/// Those of `only_if` that this host has. `version` is left to the caller, who has the Node.
+pub async fn host_reasons(cx: &Context, options: &HostOptions, wanted: &Wanted) -> Outcome<Vec<NeedReason>> {
+    let asked: Vec<_> = HOST_REASONS.into_iter().filter(|reason| wanted.only_if.contains(reason)).collect();
+    let mut reasons = Vec::new();
+    if !asked.is_empty() {
+        let (service, here) = read_host(cx, options).await?;
+        for reason in asked {
+            if let Ok(Some(_)) = judge(cx, &service, &here, reason, wanted).await? {
+                reasons.push(reason);
+            }
+        }
+    }
+    Ok(reasons)
+}
+
+/// Fails if `only_if` has the reason and the host cannot tell, since the node would be passed over for no good cause.
+async fn judge(
+    cx: &Context,
+    service: &Service,
+    here: &Identity,
+    reason: NeedReason,
+    wanted: &Wanted,
+) -> Outcome<RestartCause> {
+    let is_asked = wanted.only_if.contains(&reason);
+    let begin = |question: &'static str| {
+        cx.progress().waiting_silently(Code::Invalid, format!("finding out whether {question}"));
+        question
+    };
+    let (question, found) = match reason {
+        NeedReason::Config => (begin("the config has changed"), config::restart_cause(service, here)),
+        NeedReason::Certificates => (begin("a certificate is due"), certificates::restart_cause(service, here).await),
+        NeedReason::RebootRequired => (begin("a reboot is required"), reboot::restart_cause(is_asked).await),
+        NeedReason::Version => unreachable!("the version is read from the Node"),
+    };
+    if is_asked && reason == NeedReason::Config && service.needs_reload {
+        cx.progress().warn(format!(
+            "systemd has not read the changed files of {} on {}, so a restart does not apply them. Run `systemctl daemon-reload` first.",
+            service.name,
+            here.name()
+        ));
+    }
+    match found {
+        Err(error) if is_asked => {
+            Err(invalid(format!("{} cannot tell whether {question}: {}", here.name(), cause(&error))))
+        }
+        found => Ok(found),
+    }
+}
+
+fn cause(error: &anyhow::Error) -> String {
+    text::sentence(&text::quote(&format!("{error:#}")))
+}
+
+fn connection(kubeconfig: PathBuf) -> Connection {
+    Connection { kubeconfig: Some(Source::Files(vec![kubeconfig])), ..Connection::default() }
+}
+
+async fn is_api_ready(here: &Identity) -> bool {
+    match here.kubeconfig.clone().filter(|_| here.api_server) {
+        Some(kubeconfig) => quorum::is_ready(connection(kubeconfig)).await.is_ok(),
+        None => false,
+    }
+}
+
+/// What the kubelet reports. The program on disk may be newer. It is one try, so that a dead server costs no time.
+async fn running_version(here: &Identity) -> anyhow::Result<String> {
+    let ask = async {
+        let api = Api::connect(connection(here.kubelet_kubeconfig.clone())).await;
+        let api = api.map_err(|failure| anyhow!(failure.message))?;
+        let answer = api.send_once(&Request::get(Path::nodes().join(&here.name())), 0).await;
+        let node: Value = serde_json::from_slice(&answer.map_err(|error| anyhow!("{error}"))?)?;
+        let version = node["status"]["nodeInfo"]["kubeletVersion"].as_str().filter(|version| !version.is_empty());
+        version.map(String::from).context("its Node gives none")
+    };
+    let answer = tokio::time::timeout(NODE_LIMIT, ask).await.ok();
+    answer.with_context(|| format!("the API server gave the kubelet no answer in {} s", NODE_LIMIT.as_secs()))?
+}

@@ -1,0 +1,39 @@
+//! The saved pods as they are stored.
+
+use bytes::Bytes;
+use noderoll_core::model::Columns;
+use prost::Message;
+
+use crate::store::config_maps::{gunzip, gzip};
+
+/// Another release may need other fields of a pod.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Message)]
+pub struct Saved {
+    #[prost(string, tag = "1")]
+    release: String,
+    /// The UID of the ledger's ConfigMap. It differs in another cluster, and after etcd was restored to before the roll.
+    #[prost(string, tag = "2")]
+    pub ledger: String,
+    /// The resource version at which these were the pods.
+    #[prost(uint64, tag = "3")]
+    pub version: u64,
+    #[prost(message, required, tag = "4")]
+    pub pods: Columns,
+}
+
+impl Saved {
+    pub fn new(ledger: String, version: u64, pods: Columns) -> Self {
+        Self { release: RELEASE.into(), ledger, version, pods }
+    }
+
+    pub fn compress(self) -> Vec<u8> {
+        gzip(&self.encode_to_vec())
+    }
+
+    /// None for what is damaged, which gzip's checksum shows, or another release's.
+    pub fn decompress(compressed: &[u8]) -> Option<Self> {
+        Self::decode(Bytes::from(gunzip(compressed).ok()?)).ok().filter(|saved| saved.release == RELEASE)
+    }
+}

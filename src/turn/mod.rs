@@ -1,0 +1,37 @@
+//! The steps of a node's turn, in this order: `begin`, `check`, `take_out`, `drain`, `permit`, `restart`, `prove`, `settle`
+//! and `restore`. Each looks at the cluster, asks the core crate, acts, and stores.
+
+mod admission;
+pub mod agentless;
+mod begin;
+pub mod check;
+mod claim;
+mod cordon_gates;
+pub mod drain;
+mod drain_mode;
+mod first_probes;
+mod killed_work;
+mod load_balancers;
+pub mod needs;
+mod permit;
+pub mod prove;
+pub mod quorum;
+mod restart;
+mod restore;
+mod roll_drain;
+pub mod settle;
+mod take_out;
+
+pub use self::admission::{AdmissionCheck, FRESH, LocalMember, QUORUM_PATIENCE};
+pub use self::begin::{adopt, already_done, next_step, note_step, skip_preparing};
+pub use self::check::warn_of_unknown_namespaces;
+pub use self::claim::{HeldClaim, read_ledger, wait_out_licence};
+pub use self::cordon_gates::CordonGates;
+pub use self::drain_mode::{goal, why_must_be_empty, will_drain};
+pub use self::load_balancers::LoadBalancerDelay;
+pub use self::needs::control_plane_pods;
+pub use self::permit::{Licensing, NodeSource};
+pub use self::restart::{Method, Restart, Sent, read_host};
+pub use self::restore::{Subject, prove_only, restore};
+pub use self::roll_drain::{RollDrain, require_permissions};
+pub use self::take_out::take_out;

@@ -1,0 +1,236 @@
+//! The last stretch before a restart: drain, look at the cluster once more, and read the proof's baseline. Whatever
+//! changes meanwhile sends the call round again, so that the restart follows a look that is a few seconds old at most.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use noderoll_core::admission::Quorum;
+use noderoll_core::backoff::backoff;
+use noderoll_core::claim::{Attempt, LICENCE};
+use noderoll_core::drain::Permissions;
+use noderoll_core::findings::LostWork;
+use noderoll_core::history::Ledger;
+use noderoll_core::model::{Node, Pod};
+use noderoll_core::text;
+
+use super::{AdmissionCheck, CordonGates, FRESH, HeldClaim, LoadBalancerDelay, RollDrain, agentless};
+use crate::call::{Turn, admission, measure};
+use crate::failure::{Code, Outcome};
+use crate::kube::client::Watch;
+use crate::kube::health::Monitor;
+use crate::kube::nodes::read_baseline;
+use crate::options::DrainMode;
+use crate::report::{Drained, Success};
+use crate::store::saved_pods::SavedPods;
+use crate::turn::drain::{Guards, Jobs};
+
+/// After an API outage the controllers and the scheduler reconnect within this long.
+const LONGEST_SCHEDULING_WAIT: Duration = Duration::from_secs(30);
+/// It ends before a claim that is no longer renewed can expire.
+const LONGEST_LICENCE: Duration = Duration::from_secs(20);
+/// No restart is sent in this last part of a licence.
+const TIME_TO_ARRIVE: Duration = Duration::from_secs(1);
+
+pub struct Licensing<'a> {
+    pub turn: Turn<'a>,
+    pub claim: HeldClaim<'a>,
+    pub admission: AdmissionCheck<'a>,
+    pub drain: RollDrain<'a>,
+    pub nodes: NodeSource,
+    pub gates: CordonGates<'a>,
+    pub load_balancers: LoadBalancerDelay<'a>,
+    /// None once they are saved.
+    pub saved_pods: Option<SavedPods>,
+}
+
+pub enum NodeSource {
+    /// The check's watches, which also show where the evicted pods' replacements go.
+    Monitor(Box<Monitor>),
+    Watch(Watch<Node>),
+}
+
+pub struct Licence {
+    pub drained: Drained,
+    pub quorum: Option<Quorum>,
+    pub attempt: Attempt,
+    pub send_by: Instant,
+}
+
+impl NodeSource {
+    pub fn all(&self) -> Vec<Rc<Node>> {
+        match self {
+            Self::Monitor(monitor) => monitor.nodes(),
+            Self::Watch(watch) => watch.all(),
+        }
+    }
+}
+
+impl<'a> Licensing<'a> {
+    /// With `confirmed`, this call or its next task sends the restart. `event` is posted once.
+    pub async fn run(&mut self, confirmed: bool, mut event: Option<&str>) -> Outcome<Licence> {
+        let (turn, mut slow_looks) = (self.turn, 0);
+        loop {
+            self.drain().await?;
+            self.load_balancers.wait(&self.claim, || self.nodes.all()).await?;
+            self.gates.wait().await?;
+            // This comes before the last look, so that it cannot make a licence older.
+            if let (Some(saved), NodeSource::Monitor(monitor)) = (self.saved_pods.take(), &self.nodes) {
+                saved.save(&monitor.cluster, turn.progress()).await;
+            }
+            if !self.wait_for_admission().await? {
+                continue;
+            }
+            let looked = Instant::now();
+            let drained = self.drain.decide(&self.nodes.all(), &turn.options.batch)?;
+            let lost_work = self.work_lost_at_reboot(drained).await?;
+            let baseline = Some(match turn.node.agentless {
+                Some(address) => agentless::read_baseline(turn, address).await?,
+                None => read_baseline(turn.api, turn.progress(), turn.name()).await?,
+            });
+            let attempt = Attempt { baseline, drained: drained == Drained::Yes, confirmed, passed: None };
+            let mut licence = Licence { drained, quorum: self.admission.quorum(), attempt, send_by: looked };
+            let valid_for = backoff(LICENCE, slow_looks, LONGEST_LICENCE);
+            if !turn.cx.check_mode {
+                if !self.try_to_license(&mut licence, valid_for, &mut event).await? {
+                    continue;
+                }
+                // A frozen call looks again. With a slow API server every look is old, so each try is allowed more.
+                if Instant::now() >= licence.send_by || looked.elapsed() > backoff(LICENCE, slow_looks, Duration::MAX) {
+                    slow_looks += 1;
+                    continue;
+                }
+            }
+            if let (Drained::No(reason), DrainMode::Auto, None) =
+                (drained, turn.options.drain_mode, turn.node.agentless)
+            {
+                turn.progress().warn(format!("{} is cordoned but not drained: {reason}.", turn.name()));
+            }
+            turn.cx.report.drain.borrow_mut().at_risk.lost_work.extend(lost_work);
+            return Ok(licence);
+        }
+    }
+
+    /// Only the call that took the node out looks, so that a turn names each pod once.
+    async fn work_lost_at_reboot(&self, drained: Drained) -> Outcome<Vec<LostWork>> {
+        let (turn, options) = (self.turn, self.turn.options);
+        let (NodeSource::Monitor(monitor), true) = (&self.nodes, options.scope.work.reboot) else {
+            return Ok(Vec::new());
+        };
+        let stays = |pod: &Pod| drained != Drained::Yes || !options.drain.pod_selector.matches(&pod.labels);
+        let cluster = monitor.snapshot();
+        // The drain's own watch has seen the end of the work that it waited for. The monitor's may be behind.
+        let pods = self.drain.pods().unwrap_or_else(|| cluster.pods_on(turn.name()).cloned().collect());
+        let staying = pods.iter().filter(|pod| stays(pod));
+        Jobs::new(turn.api, turn.progress(), Permissions::Roll).lost_at_reboot(&cluster, staying).await
+    }
+
+    /// Ends the watches.
+    pub fn into_claim(self) -> HeldClaim<'a> {
+        self.claim
+    }
+
+    async fn drain(&mut self) -> Outcome<()> {
+        let (turn, claim, nodes) = (self.turn, &self.claim, self.nodes.all());
+        if self.drain.is_complete(&nodes).await? {
+            return Ok(());
+        }
+        let Some((drain, evicts, is_first)) = self.drain.begin(&nodes)? else { return Ok(()) };
+        let gates = &self.gates;
+        let may_evict = async || {
+            gates.wait().await?;
+            claim.check().await
+        };
+        let guards =
+            Guards { permission: Some(&|| Box::pin(may_evict())), drains_ahead: Some(&|| claim.drains_ahead()) };
+        if let Err(failure) = drain.run(guards).await {
+            // A release lifts the cordon too, and is the better explanation.
+            claim.check().await?;
+            return Err(failure);
+        }
+        if !evicts {
+            return Ok(());
+        }
+        gates.waive();
+        if is_first {
+            turn.nodes().post_event_if_changed(turn.node, "Drained", &Success::Drained.message(&turn.cx.report)).await;
+        }
+        self.wait_for_scheduling().await
+    }
+
+    /// A scheduler that has not yet seen the cordon may give a replacement to this very node. Once each has its node,
+    /// that has either happened, and the drain takes it again, or cannot happen any more.
+    async fn wait_for_scheduling(&self) -> Outcome<()> {
+        let turn = self.turn;
+        let NodeSource::Monitor(monitor) = &self.nodes else { return Ok(()) };
+        if turn.cx.check_mode || turn.cx.report.drain.borrow().evicted.is_empty() {
+            return Ok(());
+        }
+        let patience = turn.cx.timeout.map_or(LONGEST_SCHEDULING_WAIT, |it| (it / 4).min(LONGEST_SCHEDULING_WAIT));
+        let (began, ledger) = (Instant::now(), self.claim.watch().with_records(|node| node == turn.name()).await?);
+        let Some(claim) = ledger.claims.get(turn.name()) else { return Ok(()) };
+        while began.elapsed() < patience {
+            let waiting = claim.record.unplaced_replacements(&monitor.snapshot());
+            if waiting.is_empty() {
+                break;
+            }
+            let owners = text::few(waiting.iter().map(ToString::to_string), 3);
+            turn.progress().waiting(Code::Blocked, format!("draining: the replacements of {owners} have no node yet"));
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            turn.api.next_change(FRESH).await;
+        }
+        Ok(())
+    }
+
+    /// False if the drain needs to run again first.
+    async fn wait_for_admission(&mut self) -> Outcome<bool> {
+        let turn = self.turn;
+        turn.progress().waiting(Code::Cluster, "checking once more before the restart");
+        loop {
+            turn.api.loaded().await?;
+            let (nodes, ledger) = (self.nodes.all(), self.claim.ledger()?);
+            if !turn.cx.check_mode && !self.drain.is_complete(&nodes).await? {
+                return Ok(false);
+            }
+            if self.admission.may_go(&nodes, &ledger, &[turn.name().into()], FRESH).await? {
+                return Ok(true);
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    /// Stores the licence, and says whether everything that it rests on still holds after that.
+    async fn try_to_license(
+        &mut self,
+        licence: &mut Licence,
+        valid_for: Duration,
+        event: &mut Option<&str>,
+    ) -> Outcome<bool> {
+        let turn = self.turn;
+        turn.api.catch_up().await?;
+        let states = self.admission.states(&self.nodes.all());
+        let mark = |ledger: &mut Ledger| {
+            licence.send_by = Instant::now() + valid_for - TIME_TO_ARRIVE;
+            measure::note_licence(turn, ledger);
+            ledger.mark_prepared(
+                turn.name(),
+                licence.attempt.clone(),
+                valid_for,
+                admission(turn.api, turn.options, &states),
+            )
+        };
+        if !self.admission.passes(turn.store().try_update(mark).await?)? {
+            return Ok(false);
+        }
+        if let Some(reason) = event.take() {
+            let message = Success::Prepared { drained: licence.drained, quorum: None }.message(&turn.cx.report);
+            turn.nodes().post_event_if_changed(turn.node, reason, &message).await;
+        }
+
+        turn.api.catch_up_since(Instant::now()).await?;
+        let (nodes, ledger) = (self.nodes.all(), turn.store().read().await?);
+        let verdict =
+            ledger.may_restart(turn.name(), admission(turn.api, turn.options, &self.admission.states(&nodes)));
+        let waits_are_over = self.load_balancers.is_over(&nodes) && self.gates.hold();
+        Ok(self.admission.passes(verdict)? && waits_are_over && self.drain.is_complete(&nodes).await?)
+    }
+}

@@ -1,0 +1,170 @@
+//! Restarts a node, by its service or by a command.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use noderoll_core::history::{Agentless, Refusal};
+use noderoll_core::model::Node;
+use noderoll_core::text;
+
+use crate::call::Context;
+use crate::failure::{Code, Failure, Outcome, invalid};
+use crate::host::{self, CommandFailure, Identity, Manager, RestartCommand, Service, static_pods, systemd};
+use crate::kube::client::Api;
+use crate::options::{HostOptions, RestartOptions};
+use crate::progress::Step;
+
+pub enum Method {
+    Unit(String),
+    Command(RestartCommand),
+}
+
+pub enum Sent {
+    Yes { restarted_at: Option<Timestamp> },
+    TooLate,
+}
+
+pub struct Restart<'a> {
+    options: &'a RestartOptions,
+    pub method: Method,
+    service: Service,
+    /// The host that this runs on. A command may act on another.
+    pub here: Option<Identity>,
+    /// Why that host could not be read in full. A command needs no root, but reading does.
+    pub unread: Option<Failure>,
+}
+
+impl<'a> Restart<'a> {
+    /// Finds out how to restart, before anything is touched.
+    pub async fn find(cx: &Context, options: &'a RestartOptions) -> Outcome<Self> {
+        if let Some((program, arguments)) = options.command.split_first() {
+            let method = Method::Command(RestartCommand::find(program, arguments)?);
+            let (service, unread) = match Service::find_if_any(cx.progress(), None).await {
+                Ok(service) => (service, None),
+                Err(failure) => (Service::default(), Some(failure)),
+            };
+            let (here, unread) = match Identity::of(&service, options.host.data_dir.as_deref()) {
+                Ok(here) => (Some(here), unread),
+                Err(failure) => (None, Some(failure)),
+            };
+            return Ok(Self { options, method, service, here, unread });
+        }
+        let (service, here) = read_host(cx, &options.host).await?;
+        let name = service.name.clone();
+        if service.manager != Some(Manager::Systemd) {
+            return Err(invalid(format!(
+                "OpenRC runs {name} on this host, so give restart_command: [rc-service, {name}, restart]."
+            )));
+        }
+        here.warnings().for_each(|warning| cx.progress().warn(warning));
+        cx.report.node.borrow_mut().service = Some(name.clone());
+        Ok(Self { options, method: Method::Unit(name), service, here: Some(here), unread: None })
+    }
+
+    /// A unit is restarted on this host, so `name` must be this host's.
+    pub fn node_name(&self) -> Outcome<String> {
+        let certified = self.here.as_ref().and_then(|here| here.certified_name.as_ref());
+        match (&self.options.name, certified, &self.method) {
+            (Some(name), Some(own), Method::Unit(_)) if name != own => Err(wrong_host(name, own)),
+            (Some(name), ..) => Ok(name.clone()),
+            (None, ..) => Ok(self.here.as_ref().map_or_else(host::hostname, Identity::name)),
+        }
+    }
+
+    pub async fn find_node<'c>(&self, cx: &'c Context, name: &str) -> Outcome<(&'c Api, Rc<Node>)> {
+        cx.find_node(name).await.map_err(|mut failure| {
+            if failure.code == Code::NoSuchNode && self.options.name.is_none() {
+                failure.message +=
+                    " That name was read on this host. Set name, or data_dir if RKE2's data is elsewhere.";
+            }
+            failure
+        })
+    }
+
+    /// This host, if it is the server `name` and has no agent.
+    pub fn agentless(&self, name: &str) -> Outcome<Option<Agentless>> {
+        self.here.as_ref().filter(|here| here.name() == name).map_or(Ok(None), host::agentless::describe)
+    }
+
+    /// This host, if it is `node`.
+    pub fn host_of(&self, node: &Node) -> Outcome<Option<&Identity>> {
+        let machine = host::this_machine();
+        let is_node =
+            |here: &Identity| here.name() == node.name || (here.certified_name.is_none() && machine.same_boot_as(node));
+        match (&self.here, &self.method) {
+            (Some(here), _) if is_node(here) => match machine.mismatch(node) {
+                Some(mismatch) => Err(Refusal::OtherMachine { node: node.name.clone(), mismatch }.into()),
+                None => Ok(Some(here)),
+            },
+            (Some(here), Method::Unit(_)) => Err(wrong_host(&node.name, &here.name())),
+            _ => Ok(None),
+        }
+    }
+
+    /// Notes the static pods of `node`, if that is this host. It reads the host anew, since a command may change it.
+    pub fn note_static_pods(&self, cx: &Context, node: &str) {
+        let here = Identity::of(&self.service, self.options.host.data_dir.as_deref()).ok();
+        let own = here.filter(|here| here.certified_name.as_deref() == Some(node));
+        cx.report.node.borrow_mut().static_pods = own.and_then(|here| static_pods::list(&self.service, &here).ok());
+    }
+
+    /// Returns a moment when the old process was dead, where one is known.
+    pub async fn run_now(&self, cx: &Context) -> Outcome<Option<Timestamp>> {
+        Ok(match self.run(cx, None).await? {
+            Sent::Yes { restarted_at } => restarted_at,
+            Sent::TooLate => None,
+        })
+    }
+
+    /// Nothing is sent after `send_by`, which a slow systemd or a frozen process can miss.
+    pub async fn run(&self, cx: &Context, send_by: Option<Instant>) -> Outcome<Sent> {
+        let is_too_late = || send_by.is_some_and(|limit| Instant::now() >= limit);
+        let progress = cx.progress();
+        progress.begin(Step::Restart);
+        cx.report.node.borrow_mut().restarted_at = Some(None);
+        let secrets = self.here.as_ref().map(|here| here.secrets(&self.service)).unwrap_or_default();
+        let restarted_at = match &self.method {
+            _ if cx.check_mode => None,
+            Method::Unit(unit) => {
+                cx.cleanup.borrow_mut().unit = Some(unit.clone());
+                cx.cleanup.borrow_mut().secrets = secrets;
+                let running = systemd::prepare_restart(progress, unit).await?;
+                if is_too_late() {
+                    return Ok(Sent::TooLate);
+                }
+                Some(systemd::restart(progress, unit, &running).await?)
+            }
+            Method::Command(_) if is_too_late() => return Ok(Sent::TooLate),
+            Method::Command(command) => {
+                progress.mark_changed();
+                if let Err(CommandFailure { failure, output }) = command.run(progress).await {
+                    secrets.iter().for_each(|secret| text::keep_secret(secret));
+                    cx.report.node.borrow_mut().journal = Some(output);
+                    return Err(failure);
+                }
+                None
+            }
+        };
+        progress.mark_changed();
+        cx.report.node.borrow_mut().restarted_at = Some(restarted_at);
+        Ok(Sent::Yes { restarted_at })
+    }
+}
+
+fn wrong_host(name: &str, own: &str) -> Failure {
+    invalid(format!(
+        "This host is the node {own}, not {name}, so its service is not restarted. Run the task on {name}, or give a restart_command."
+    ))
+}
+
+/// How this host runs its node, and which node that is.
+pub async fn read_host(cx: &Context, options: &HostOptions) -> Outcome<(Service, Identity)> {
+    let (progress, named) = (cx.progress(), options.service.as_deref());
+    let service = match options.has_command {
+        true => Service::find_if_any(progress, named).await?,
+        false => Service::find(progress, named).await?,
+    };
+    let here = Identity::of(&service, options.data_dir.as_deref())?;
+    Ok((service, here))
+}
