@@ -16,7 +16,7 @@ TEST_THREADS ?= 5
 BLOCKING_IO := </dev/null 2>&1 | cat
 SHELL_SCRIPTS = $(shell git grep -lE '^\#!.*[ /](ba)?sh$$' -- ':!*.py')
 
-.PHONY: help setup build test test-core test-unit test-module test-oldest test-molecule test-ansible test-upgrade test-aarch64 test-publish test-cluster test-guest test-mutants chaos fuzz lint demo bench dist
+.PHONY: help setup build test test-full test-core test-unit test-module test-oldest test-molecule test-ansible test-upgrade test-aarch64 test-publish test-cluster test-guest test-mutants chaos fuzz lint demo bench dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,8 @@ else
 endif
 
 test: test-unit test-module test-molecule test-ansible ## Run the tests that need no privileges and no git history
+
+test-full: test test-oldest test-upgrade test-publish test-mutants chaos test-cluster ## Run those and the slow ones, as root
 
 test-core: ## Run the tables of the pure rules, and the model check: seconds, and no cluster
 	@scripts/setup rust
@@ -59,9 +61,9 @@ test-ansible: build ## Run the tests of the role, the plugin and the collection
 	@scripts/setup rust kubernetes python ansibles
 	pytest --numprocesses=2 tests/ansible $(BLOCKING_IO)
 
-test-upgrade: build ## Begin rolls with release 0.1.0, built from git, and finish them with this binary
+test-upgrade: build ## Begin rolls with releases 0.1.0 and 0.2.0, built from git, and finish them with this binary
 	@scripts/setup rust kubernetes python released
-	NODEROLL_OLD_BIN=$(CURDIR)/.tools/released/noderoll NODEROLL_BIN=$(CURDIR)/library/noderoll \
+	NODEROLL_BIN=$(CURDIR)/library/noderoll \
 		cargo test --locked --package module-tests -- --test-threads=$(TEST_THREADS) --ignored released::upgrade::
 
 test-aarch64: ## Cross-build the aarch64 binary, and do whole rolls with it under qemu-user

@@ -24,7 +24,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0  # make test-upgrade builds an earlier commit.
+          fetch-depth: 0  # make test-upgrade builds earlier commits.
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: mamba-org/setup-micromamba@v2
         with:

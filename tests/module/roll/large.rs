@@ -2,35 +2,35 @@
 
 use super::*;
 
-const FULL: usize = 110;
+pub const FULL: usize = 110;
 const ACCOUNT: &str = "system:serviceaccount:kube-system:noderoll";
 
 /// agent-1 and the first `mates` nodes of the crowd, which have no kubelets and so are not drained.
-fn batch(mates: usize) -> Value {
+pub fn batch(mates: usize) -> Value {
     let crowd = (0..mates).map(|number| format!("crowd-node-{number:06}"));
     let batch: Vec<_> = std::iter::once("agent-1".into()).chain(crowd).collect();
     json!({"holder": "run-1", "batch": batch, "nodes": batch, "max_unavailable": batch.len(), "drain": false})
 }
 
-fn crowded(nodes: usize, pods: usize, more: Value) -> Cluster {
+pub fn crowded(nodes: usize, pods: usize, more: Value) -> Cluster {
     let cluster = idle_agents(2);
     cluster.call("crowd", merged(json!({"nodes": nodes, "pods": pods, "owners": pods}), more));
     cluster
 }
 
-fn annexes(cluster: &Cluster) -> Vec<String> {
+pub fn annexes(cluster: &Cluster) -> Vec<String> {
     cluster.list("ConfigMap", "").iter().map(key).filter(|name| name.contains("noderoll-annex")).collect()
 }
 
 /// A pod on agent-1 whose owner will not replace it.
-fn owned_pod(cluster: &Cluster) {
+pub fn owned_pod(cluster: &Cluster) {
     let owner =
         json!({"apiVersion": "db.test/v1", "kind": "Database", "name": "orders", "uid": "1", "controller": true});
     let extra = json!({"metadata": {"ownerReferences": [owner]}});
     cluster.workload(json!({"name": "orders-0", "kind": "Pod", "node": "agent-1", "extra": extra}));
 }
 
-fn lose_owned_pod(cluster: &Cluster) {
+pub fn lose_owned_pod(cluster: &Cluster) {
     cluster.delete("Pod", "orders-0");
     wait_until("the pod to go", || cluster.get("Pod", "orders-0").is_null());
 }

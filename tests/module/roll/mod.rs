@@ -10,7 +10,7 @@ mod excuses;
 mod field;
 mod ids;
 mod kubelets;
-mod large;
+pub mod large;
 mod load_balancers;
 mod only_if;
 mod owed;

@@ -1,7 +1,7 @@
-//! A roll that 0.1.0 began is finished by this release, and each node is restarted once.
+//! A roll that an earlier release began is finished by this one, and each node is restarted once.
 //!
-//! Each [`Stop`] has two tests. `live` runs the 0.1.0 binary, which `make test-upgrade` builds. `recorded` needs no old
-//! binary: it loads what that binary stored at the same point.
+//! Each [`Stop`] has three tests. Two run the binaries of 0.1.0 and 0.2.0, which `make test-upgrade` builds. `recorded` needs
+//! no old binary: it loads what 0.1.0 stored at the same point.
 
 mod old;
 mod recording;
@@ -9,11 +9,11 @@ mod recording;
 use self::old::Stop;
 use self::recording::Recording;
 use super::*;
-use crate::roll::Rolling;
+use crate::roll::{Rolling, large};
 
-/// The nodes of the roll. 0.1.0 finishes the first, and is stopped at the second.
+/// The nodes of the roll. The earlier release finishes the first, and is stopped at the second.
 const NODES: [&str; 3] = ["agent-1", "agent-2", "agent-3"];
-/// Not part of the roll. 0.1.0 restarted it earlier, for this `roll_id`.
+/// Not part of the roll. That release restarted it earlier, for this `roll_id`.
 const EARLIER: (&str, &str) = ("agent-4", "earlier");
 
 fn cluster_for(stop: Stop) -> Cluster {
@@ -81,15 +81,34 @@ fn from_recording(stop: Stop, name: &str) {
     finish(&cluster, stop, |node, run| drop(cluster.roll(node, run.clone()).run().succeeded()));
 }
 
-fn from_old_binary(stop: Stop, name: &str) {
+fn from_first_release(stop: Stop, name: &str) {
     let cluster = cluster_for(stop);
     let ids = recording::ids(&cluster);
-    old::begin_roll(&cluster, stop);
+    old::begin_roll(old::FIRST, &cluster, stop);
     if std::env::var_os("NODEROLL_RECORD").is_some() {
         Recording::take(&cluster, ids).write(name);
     }
+    finish_in_steps(&cluster, stop);
+}
 
-    finish(&cluster, stop, |node, run| {
+fn from_second_release(stop: Stop) {
+    let cluster = cluster_for(stop);
+    old::begin_roll(old::SECOND, &cluster, stop);
+    let stored = cluster.stored_state();
+
+    // A pause and its end make the module write all the rest back.
+    for state in ["paused", "resumed"] {
+        cluster.run(json!({"state": state})).succeeded().changed(true);
+    }
+    let rewritten = cluster.stored_state();
+    for key in ["version", "claims", "restarted", "rolls", "runs"] {
+        assert_kept(&stored[key], &rewritten[key], key);
+    }
+    finish_in_steps(&cluster, stop);
+}
+
+fn finish_in_steps(cluster: &Cluster, stop: Stop) {
+    finish(cluster, stop, |node, run| {
         let mut run = run.clone();
         if cluster.prepare(node, run.clone())["restart_needed"] == true {
             let restarted = cluster.on_host(node, json!({"state": "restarted"})).run().succeeded();
@@ -109,8 +128,14 @@ macro_rules! stops {
 
             #[test]
             #[ignore = "needs the 0.1.0 binary: make test-upgrade"]
-            fn live() {
-                super::from_old_binary(super::Stop::$stop, stringify!($name));
+            fn begun_by_0_1_0() {
+                super::from_first_release(super::Stop::$stop, stringify!($name));
+            }
+
+            #[test]
+            #[ignore = "needs the 0.2.0 binary: make test-upgrade"]
+            fn begun_by_0_2_0() {
+                super::from_second_release(super::Stop::$stop);
             }
         })*
     };
@@ -143,11 +168,28 @@ fn the_old_binary_refuses_version_2_and_leaves_it_as_it_is() {
     each_case(["planned", "prepared", "restored", "rolled", "halted", "released"], |state| {
         for node in ["agent-1", "agent-2"] {
             let call = cluster.roll(node, run.clone()).with(json!({"state": state}));
-            old::binary(call).run().code(15).changed(false).says("version 2").says("upgrade");
+            old::binary(old::FIRST, call).run().code(15).changed(false).says("version 2").says("upgrade");
         }
     });
 
     assert_eq!(cluster.get("ConfigMap", "kube-system/noderoll"), stored);
     assert!(cluster.restarts().is_empty());
     cluster.assert_nothing_written();
+}
+
+#[test]
+#[ignore = "needs the 0.2.0 binary: make test-upgrade"]
+fn the_annexes_of_0_2_0_still_tell_what_ran_on_a_node() {
+    let cluster = large::crowded(12, 12 * large::FULL, json!({}));
+    let options = large::batch(12);
+    large::owned_pod(&cluster);
+    old::binary(old::SECOND, cluster.step("prepared", "agent-1", options.clone())).run().succeeded();
+    assert!(!large::annexes(&cluster).is_empty());
+    large::lose_owned_pod(&cluster);
+
+    let mut restored = cluster.restart_and_restore("agent-1", options).spawn();
+
+    restored.wait_for_progress("Database default/orders (NotReplaced)");
+    large::owned_pod(&cluster);
+    restored.finish().succeeded();
 }

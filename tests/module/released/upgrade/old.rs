@@ -1,4 +1,4 @@
-//! The 0.1.0 binary begins a roll, and is stopped.
+//! An earlier release begins a roll, and is stopped.
 
 use std::process::Stdio;
 
@@ -41,9 +41,20 @@ impl Stop {
     }
 }
 
-/// The same call, made with the binary that `NODEROLL_OLD_BIN` names.
-pub fn binary(module: Module) -> Module {
-    let path = std::env::var_os("NODEROLL_OLD_BIN").expect("NODEROLL_OLD_BIN must name the 0.1.0 binary");
+/// An earlier release, which `make test-upgrade` builds.
+#[derive(Clone, Copy)]
+pub struct Release {
+    name: &'static str,
+    /// The version of `state.json` that it writes.
+    format: u64,
+}
+
+pub const FIRST: Release = Release { name: "0.1.0", format: 1 };
+pub const SECOND: Release = Release { name: "0.2.0", format: 2 };
+
+/// The same call, made with the binary of `release`.
+pub fn binary(release: Release, module: Module) -> Module {
+    let path = repository(&format!(".tools/released/{}/noderoll", release.name));
     module.configure(|command| {
         let mut old = Command::new(path);
         old.args(command.get_args()).current_dir(command.get_current_dir().unwrap());
@@ -54,7 +65,8 @@ pub fn binary(module: Module) -> Module {
     })
 }
 
-pub fn begin_roll(cluster: &Cluster, stop: Stop) {
+pub fn begin_roll(release: Release, cluster: &Cluster, stop: Stop) {
+    let binary = |module| binary(release, module);
     let [first, second, _] = NODES;
     let roll = |node, more| binary(cluster.roll(node, stop.options()).with(more));
     let claim = || cluster.stored_state()["claims"][second].take();
@@ -93,7 +105,7 @@ pub fn begin_roll(cluster: &Cluster, stop: Stop) {
         }
     };
 
-    assert_eq!(cluster.stored_state()["version"], 1, "NODEROLL_OLD_BIN is not release 0.1.0");
+    assert_eq!(cluster.stored_state()["version"], release.format);
     let claim = claim();
     assert_eq!(claim["phase"].as_str(), phase);
     assert_eq!(claim["failure"].is_string(), matches!(stop, Stop::Failed | Stop::ProvedAndFailed));
