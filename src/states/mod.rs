@@ -1,4 +1,4 @@
-//! One file for each state of the module. Every exit passes through `run`.
+//! One file for each state of the module. Every exit passes through `run`, and then `cleanup`.
 
 mod cleanup;
 mod confirmed;

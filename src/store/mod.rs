@@ -1,4 +1,4 @@
-//! The ledger's ConfigMap and its annexes.
+//! The ledger's ConfigMap and its annexes, and the file of saved pods.
 
 mod annexes;
 mod config_maps;

@@ -1,5 +1,10 @@
-//! The steps of a node's turn, in this order: `begin`, `check`, `take_out`, `drain`, `permit`, `restart`, `prove`, `settle`
-//! and `restore`. Each looks at the cluster, asks the core crate, acts, and stores.
+//! The steps of a node's turn. Each looks at the cluster, asks the core crate, acts, and stores.
+//!
+//! 1. `begin` finds what an earlier run has left to do.
+//! 2. `take_out` runs `check`, and then claims and cordons the node.
+//! 3. `licence` runs `drain`, and then the last check before the restart.
+//! 4. `restart`.
+//! 5. `restore` runs `prove`, lifts the cordon, and runs `settle`.
 
 mod admission;
 pub mod agentless;
@@ -11,9 +16,9 @@ pub mod drain;
 mod drain_mode;
 mod first_probes;
 mod killed_work;
+mod licence;
 mod load_balancers;
 pub mod needs;
-mod permit;
 pub mod prove;
 pub mod quorum;
 mod restart;
@@ -28,9 +33,9 @@ pub use self::check::warn_of_unknown_namespaces;
 pub use self::claim::{HeldClaim, read_ledger, wait_out_licence};
 pub use self::cordon_gates::CordonGates;
 pub use self::drain_mode::{goal, why_must_be_empty, will_drain};
+pub use self::licence::{Licensing, NodeSource};
 pub use self::load_balancers::LoadBalancerDelay;
 pub use self::needs::control_plane_pods;
-pub use self::permit::{Licensing, NodeSource};
 pub use self::restart::{Method, Restart, Sent, read_host};
 pub use self::restore::{Subject, prove_only, restore};
 pub use self::roll_drain::{RollDrain, require_permissions};

@@ -1,4 +1,4 @@
-//! Every decision that noderoll makes, as pure code: nothing here does I/O, reads a clock or is async. So each rule has a
+//! The rules by which noderoll decides, as pure code: nothing here does I/O, reads a clock or is async. So each rule has a
 //! table test beside it that runs in milliseconds. docs/architecture.md says what each module is for.
 
 pub mod admission;

@@ -153,7 +153,7 @@ impl<'a> Availability<'a> {
         let moving = leaving.values().filter(|it| it.wave == wave && it.removal.moves() && is_watched(it));
         self.replacements.expect(moving.map(|it| &it.pod), &cluster);
         let broken = self.replacements.broken(&cluster, clock, now);
-        // Once the last pod is on its way there is nothing left to keep, and a new pod may need one that is now away.
+        // A broken replacement stops the drain only while pods remain to evict. It may be waiting for one that we evicted.
         let has_pods_to_keep = leaving.values().any(|it| it.removal.moves() && !it.accepted && it.pod.is_live());
         if has_pods_to_keep && !broken.is_empty() {
             return Ok(broken);

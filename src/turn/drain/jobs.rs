@@ -82,9 +82,7 @@ impl<'a> Jobs<'a> {
     pub async fn failed_after_all(&self, pods: Vec<(Rc<Pod>, PodNote)>) -> Outcome<Vec<LostWork>> {
         let asked = pods.into_iter().map(async |(pod, note)| {
             let Some((namespace, job)) = job_of(&pod) else { return Outcome::Ok(None) };
-            let now = self.read(&namespace, &job).await?;
-            let earlier = self.known.get(&(namespace, job.clone())).and_then(Option::as_ref);
-            let has_failed = now.zip(earlier).is_some_and(|(now, earlier)| now.has_failed_since(earlier));
+            let has_failed = self.read(&namespace, &job).await?.is_some_and(|job| job.was_failed_by(&pod));
             let loss = Loss::JobFails { job, setting: "by the way in which its pod ended".into(), has_failed };
             Ok(has_failed.then_some(LostWork { pod, note, loss, by_reboot: false }))
         });

@@ -44,7 +44,8 @@ impl Drain<'_> {
     fn take_due_for_a_look(&mut self) -> Vec<Rc<Pod>> {
         let (wave, now, is_turn) = (self.current_wave(), Instant::now(), matches!(self.goal, Goal::Turn(_)));
         let is_about_to_go = |it: &Leaving| {
-            let is_free = it.hold.is_none() && it.budgets.iter().all(|budget| budget.room() > 0);
+            let may_be_sent = now >= it.due || it.budgets.iter().all(|budget| budget.room() > 0);
+            let is_free = it.hold.is_none() && may_be_sent;
             it.wave == wave && it.needs_eviction() && !it.in_flight && it.pod.is_live() && is_free
         };
         let mut due = Vec::new();

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use futures::future::LocalBoxFuture;
+use noderoll_core::backoff::backoff;
 use noderoll_core::drain::{
     Ahead, Containers, DrainOptions, EvictionRefusal, Goal, Leaving, Pace, PodAction, RemovalMethod, Rules, SurgeMode,
     order, pace,
@@ -21,8 +22,11 @@ use crate::failure::{Code, Failure, Outcome};
 use crate::kube::client::{Api, Watch};
 use crate::progress::Progress;
 
-/// With a `Permission`, no more are sent than the client has connections for, so that none waits long after its check.
+/// Caps the evictions in flight, so that none queues for a connection after its claim was checked.
 const MOST_PERMITTED_AT_ONCE: usize = 14;
+
+/// If a `Permission` takes longer, as behind a closed gate, the pods are judged again before any is asked.
+const JUDGEMENT_LASTS: Duration = Duration::from_secs(2);
 
 /// Asked just before evictions are sent. An error ends the drain.
 pub type Permission<'a> = &'a dyn Fn() -> LocalBoxFuture<'a, Outcome<()>>;
@@ -63,6 +67,8 @@ pub struct Drain<'a> {
     /// Since when work has been waited for.
     waiting_since: Option<Instant>,
     has_waited_for_work: bool,
+    /// How often in a row a `Permission` came too late. Each try is allowed more, so that a slow API server can pass.
+    late_permissions: u32,
 }
 
 impl<'a> Drain<'a> {
@@ -96,6 +102,7 @@ impl<'a> Drain<'a> {
             pace: Pace::default(),
             waiting_since: None,
             has_waited_for_work: false,
+            late_permissions: 0,
         };
         api.loaded().await?;
         Ok(drain)
@@ -221,6 +228,11 @@ impl<'a> Drain<'a> {
             let lasting = self.follow_pods().await?;
             if self.note_wait_for_work() {
                 continue;
+            }
+            // A turn that cannot end in a restart disturbs no further pod. A plain drain gives each its try, as kubectl does.
+            if self.goal != Goal::Drained && !lasting.is_empty() {
+                self.report.borrow_mut().blockers = lasting;
+                return Err(self.blocked());
             }
             let mut ending = self.watch_surges().await?;
             ending.extend(self.hold_back(&ahead).await?);
@@ -396,6 +408,12 @@ impl<'a> Drain<'a> {
         }
         if let Some(permission) = permission.filter(|_| !due.is_empty()) {
             permission().await?;
+            if now.elapsed() > backoff(JUDGEMENT_LASTS, self.late_permissions, Duration::MAX) {
+                self.late_permissions += 1;
+                self.take_back(&due, now);
+                return Ok(());
+            }
+            self.late_permissions = 0;
         }
         for (pod, earlier_tries) in due {
             let (api, request) = (self.api.clone(), evict::request(&pod, self.options, false));
@@ -404,6 +422,16 @@ impl<'a> Drain<'a> {
             });
         }
         Ok(())
+    }
+
+    /// For evictions that got their turn, and were not sent.
+    fn take_back(&mut self, due: &[(Rc<Pod>, u32)], since: Instant) {
+        self.pace.end_turn(since);
+        for (pod, earlier_tries) in due {
+            if let Some(leaving) = self.leaving.get_mut(&pod.uid) {
+                (leaving.in_flight, leaving.tries) = (false, *earlier_tries);
+            }
+        }
     }
 
     pub fn note_answer(&mut self, Answer { pod, sent, result }: Answer) -> Outcome<()> {

@@ -19,7 +19,7 @@ use super::{RuleInputs, surge};
 use crate::failure::Outcome;
 
 impl RuleInputs<'_> {
-    /// Those of `pods` that `survey` has yet to see, in the order in which the drain asks them.
+    /// Those of `pods` that `survey` has yet to see, by name, so that the same cluster gives the same answers.
     pub fn unsurveyed(&self, goal: Goal, pods: &[Rc<Pod>]) -> Vec<Rc<Pod>> {
         let rules = self.rules(goal);
         let is_due = |pod: &&Rc<Pod>| !self.survey.has(pod) && rules.action_without_fate(pod).is_none();
@@ -126,6 +126,7 @@ impl RuleInputs<'_> {
     }
 
     fn survey_places(&mut self, goal: Goal, due: &[Rc<Pod>], site: &Site<'_>, placement: &mut Placement) {
+        due.iter().for_each(|pod| self.survey.of_mut(pod).could_preempt = placement.could_preempt(pod));
         let rules = self.rules(goal);
         let (surged, mut evicted): (Vec<_>, Vec<_>) = due.iter().partition(|pod| rules.facts(pod).can_surge);
         evicted.retain(|pod| rules.may_be_evicted(pod));
@@ -151,7 +152,7 @@ impl RuleInputs<'_> {
                 placement.preempt(pod, &victims);
             }
             let around = self.survey.of_mut(pod);
-            (around.no_place, around.could_preempt) = (no_place, placement.could_preempt(pod));
+            around.no_place = no_place;
             around.victims = victims.into_iter().map(|victim| Victim::new(victim, site)).collect();
         }
     }

@@ -151,3 +151,20 @@ fn a_floor_that_cannot_be_kept_is_named_in_the_plan_or_refused() {
     let refused = cluster.roll(NODE, merged(emptying(), json!({"keep_available": true}))).run().code(12);
     refused.changed(false).says("only 1 of its 3 pods will be ready").says("keep_available: auto");
 }
+
+#[test]
+fn a_turn_that_finds_it_cannot_finish_spares_the_pods_that_go_last() {
+    let cluster = small_nodes(2);
+    serve(&cluster, "api", sized("450m", important(json!({"replicas": 2}))), json!({"run": "never-ready"}));
+    serve(&cluster, "database", tied_to_its_node(json!({"kind": "StatefulSet"})), json!({}));
+    let mut roll = cluster.roll(NODE, emptying()).spawn();
+    roll.wait_for_progress("2 of 3 pods left");
+    roll.wait_until("the first replacement", |_| cluster.pods_on("agent-2").len() == 1);
+
+    cluster.workload(merged(sized("300m", job(0)), json!({"name": "report", "node": "agent-2"})));
+    behave(&cluster, "api", json!({"run": "ready"}), true);
+
+    assert_eq!(why(&roll.finish().code(12)["blockers"]), ["Deployment api: Preempts"]);
+    assert_eq!(asked_to_leave(&cluster).len(), 1);
+    assert_back_in_service_without_a_restart(&cluster);
+}

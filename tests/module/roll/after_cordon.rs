@@ -225,3 +225,20 @@ fn check_mode_and_mistakes_change_nothing() {
     cluster.roll(NODE, gated(json!({"stable_for": 40, "timeout": 60}))).run().code(2).says("(80 s)");
     cluster.assert_nothing_written();
 }
+
+#[test]
+fn work_that_began_behind_a_closed_gate_is_waited_for_before_any_eviction() {
+    let cluster = Cluster::agents(2);
+    cluster.workload(json!({"name": "primary", "kind": "Pod", "node": NODE}));
+    set_phase(&cluster, "healthy");
+    let options = json!({"drain": true, "force": ["app=primary"], "stable_for": 3});
+    let mut call = switch_over_at_the_cordon(&cluster, "prepared", options);
+    call.wait_for_progress(CLOSED);
+
+    let last_try = json!({"name": "report", "kind": "Job", "pod_spec": {"nodeName": NODE}, "extra": {"spec": {"backoffLimit": 0}}});
+    cluster.workload(last_try);
+    set_phase(&cluster, "healthy");
+
+    call.wait_for_progress("waiting for default/report-");
+    assert_eq!(evictions(&cluster), [] as [Value; 0]);
+}

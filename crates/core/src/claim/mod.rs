@@ -1,4 +1,4 @@
-//! One run's claim on one node: its phases, and whose it is. `turn` has the transitions.
+//! One run's claim on one node: its phases, and whose it is. `transitions` changes it.
 
 mod id;
 mod need;

@@ -24,7 +24,8 @@ impl Rules<'_> {
         match reason {
             Reason::EmptyDirData => {
                 let volumes = text::few(self.volumes_at_risk(pod, &self.options.delete_emptydir_data), 3);
-                let kind = if pod.empty_dirs.iter().all(|it| it.is_claim) { "ephemeral volume" } else { "emptyDir" };
+                let kind =
+                    if pod.empty_dirs.iter().all(|it| it.is_ephemeral) { "ephemeral volume" } else { "emptyDir" };
                 format!("the data in its {kind} ({volumes}) would be lost")
             }
             Reason::Unmanaged if pod.is_daemon() => "its DaemonSet is gone, so nothing would replace it".into(),

@@ -22,7 +22,7 @@ pub fn sort_into_waves<'a>(leaving: impl Iterator<Item = &'a mut Leaving>, rules
     }
 }
 
-/// An operator may let its pod go only when the others have left, as Longhorn does, so nobody waits for such a one.
+/// False for a pod that an operator guards. Longhorn frees its pod only after the others leave, so waiting would deadlock.
 fn moves_by_itself(it: &Leaving, rules: &Rules<'_>) -> bool {
     let is_built_in = rules.around(&it.pod).budget_size.is_some();
     let has_operator = it.budgets.iter().any(|budget| budget.is_an_operators() || !is_built_in)

@@ -152,7 +152,7 @@ impl Rules<'_> {
 
     /// The names of the volumes that would be deleted with the pod, and that `consent` does not cover.
     pub fn volumes_at_risk(&self, pod: &Pod, consent: &Consent) -> Vec<String> {
-        let counted = consent.kept_empty_dirs(pod).filter(|volume| !volume.is_claim || self.goal != Goal::Drained);
+        let counted = consent.kept_empty_dirs(pod).filter(|volume| !volume.is_ephemeral || self.goal != Goal::Drained);
         counted.map(|volume| volume.name.clone()).collect()
     }
 

@@ -1,4 +1,4 @@
-//! Why a node may not go, or a call may not go on. Each is return code 15; `report` has the words.
+//! Why a node may not go, or a call may not go on. Each is return code 15; `words` has the words.
 
 use super::{Pause, Skew};
 use crate::claim::{ClaimSummary, PendingStep};

@@ -40,19 +40,19 @@ pub struct EmptyDir {
     pub name: String,
     pub is_scratch: bool,
     /// It is a generic ephemeral volume, which kubectl does not look at.
-    pub is_claim: bool,
+    pub is_ephemeral: bool,
 }
 
 impl EmptyDir {
     pub fn all_of(metadata: &wire::Metadata, spec: &wire::Spec) -> Box<[Self]> {
         let judge = |volume: &wire::Volume| {
-            let is_claim = volume.source.ephemeral.is_some();
-            let is_in_memory = !is_claim && !volume.source.empty_dir.as_ref()?.medium.is_empty();
+            let is_ephemeral = volume.source.ephemeral.is_some();
+            let is_in_memory = !is_ephemeral && !volume.source.empty_dir.as_ref()?.medium.is_empty();
             let is_scratch = is_in_memory
                 || is_add_on(metadata)
                 || is_released(metadata, &volume.name)
                 || has_only_scratch_mounts(spec, &volume.name);
-            Some(Self { name: volume.name.clone(), is_scratch, is_claim })
+            Some(Self { name: volume.name.clone(), is_scratch, is_ephemeral })
         };
         spec.volumes.iter().filter_map(judge).collect()
     }
@@ -129,7 +129,7 @@ mod tests {
         let mounts = ["data", "tmp", "disk"].map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
         let spec = json!({"volumes": volumes, "containers": [{"volumeMounts": mounts}]});
         let pod: Pod = serde_json::from_value(json!({"spec": spec})).unwrap();
-        let found: Vec<_> = pod.empty_dirs.iter().map(|it| (&*it.name, it.is_scratch, it.is_claim)).collect();
+        let found: Vec<_> = pod.empty_dirs.iter().map(|it| (&*it.name, it.is_scratch, it.is_ephemeral)).collect();
         assert_eq!(found, [("data", false, true), ("tmp", true, true)]);
     }
 

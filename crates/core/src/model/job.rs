@@ -1,9 +1,12 @@
 //! A Job: how many more of its pods may fail.
 
+use std::ops::RangeInclusive;
+
 use serde::Deserialize;
 
 use super::{Condition, Meta, Path, Pod};
 
+const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// How a container ends when SIGTERM or SIGKILL stops it.
 const EXIT_CODES_OF_A_STOP: [i32; 2] = [143, 137];
 
@@ -41,16 +44,19 @@ struct Rule {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ExitCodes {
+    container_name: Option<String>,
     operator: String,
     values: Vec<i32>,
 }
 
 impl Rule {
-    fn matches(&self, exit_code: i32, by_eviction: bool) -> bool {
+    fn matches(&self, pod: &Pod, exit_code: i32, by_eviction: bool) -> bool {
         let disruption = Condition::named(&self.on_pod_conditions, "DisruptionTarget");
+        let is_running = |name: &str| pod.containers.iter().any(|it| it.name == name && it.state.running.is_some());
         match &self.on_exit_codes {
+            Some(ExitCodes { container_name: Some(name), .. }) if !is_running(name) => false,
             Some(codes) => codes.values.contains(&exit_code) == (codes.operator == "In"),
             None => by_eviction && disruption.is_some_and(Condition::is_true),
         }
@@ -76,7 +82,7 @@ impl Job {
     pub fn fails_by(&self, pod: &Pod, together: u32, by_eviction: bool) -> Option<String> {
         let Spec { backoff_limit, backoff_limit_per_index, pod_failure_policy, .. } = &self.spec;
         EXIT_CODES_OF_A_STOP.into_iter().find_map(|exit_code| {
-            let rule = pod_failure_policy.rules.iter().find(|rule| rule.matches(exit_code, by_eviction));
+            let rule = pod_failure_policy.rules.iter().find(|rule| rule.matches(pod, exit_code, by_eviction));
             match (rule.map(|rule| &*rule.action), backoff_limit_per_index) {
                 (Some("Ignore"), _) => None,
                 (Some(action @ ("FailJob" | "FailIndex")), _) => Some(format!("podFailurePolicy: {action}")),
@@ -88,10 +94,16 @@ impl Job {
         })
     }
 
-    /// Whether it has lost an index, or failed as a whole, since it was as `earlier`.
-    pub fn has_failed_since(&self, earlier: &Self) -> bool {
-        let is_over = |job: &Self| job.has("Failed") || job.has("FailureTarget");
-        (is_over(self) && !is_over(earlier)) || self.count_failed_indexes() > earlier.count_failed_indexes()
+    /// Whether the end of `pod` failed its index or the whole Job. A deadline, or another pod's exit code, does not count.
+    pub fn was_failed_by(&self, pod: &Pod) -> bool {
+        let index = pod.labels.get(INDEX).and_then(|index| index.parse().ok());
+        let is_by_pod = |condition: &Condition| match &*condition.reason {
+            "PodFailurePolicy" => condition.message.contains(&pod.id()),
+            reason => reason == "BackoffLimitExceeded",
+        };
+        let failure = |name| Condition::named(&self.status.conditions, name).filter(|it| it.is_true());
+        failure("FailureTarget").or(failure("Failed")).is_some_and(is_by_pod)
+            || index.is_some_and(|index| self.failed_indexes().any(|range| range.contains(&index)))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -121,13 +133,16 @@ impl Job {
         }
     }
 
-    /// They are written like `1,3-5`.
     fn count_failed_indexes(&self) -> u32 {
-        let length = |range: &str| {
+        self.failed_indexes().map(|range| range.count() as u32).sum()
+    }
+
+    /// They are written like `1,3-5`.
+    fn failed_indexes(&self) -> impl Iterator<Item = RangeInclusive<u32>> {
+        self.status.failed_indexes.split(',').filter_map(|range| {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            Some(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)? + 1)
-        };
-        self.status.failed_indexes.split(',').filter_map(length).sum()
+            Some(first.parse().ok()?..=last.parse().ok()?)
+        })
     }
 
     fn has(&self, condition: &str) -> bool {
@@ -142,6 +157,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_pod_is_blamed_only_for_its_own_failure() {
+        let metadata = json!({"namespace": "shop", "name": "sum-4-x", "labels": {INDEX: "4"}});
+        let pod: Pod = serde_json::from_value(json!({"metadata": metadata})).unwrap();
+        let failed = |reason, message| json!({"conditions": [{"type": "Failed", "status": "True", "reason": reason, "message": message}]});
+        for (status, expected) in [
+            (json!({}), false),
+            (json!({"failedIndexes": "1,3-5"}), true),
+            (json!({"failedIndexes": "1,5-7"}), false),
+            (failed("BackoffLimitExceeded", ""), true),
+            (failed("DeadlineExceeded", ""), false),
+            (failed("PodFailurePolicy", "Container app for pod shop/sum-4-x failed with exit code 1"), true),
+            (failed("PodFailurePolicy", "Container app for pod shop/sum-7-y failed with exit code 1"), false),
+        ] {
+            let job: Job = serde_json::from_value(json!({"status": status})).unwrap();
+            assert_eq!(job.was_failed_by(&pod), expected, "{status}");
+        }
+    }
+
+    #[test]
     fn a_job_fails_when_it_has_no_try_left() {
         let on_disruption = |action| {
             let rule = json!({"action": action, "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]});
@@ -151,10 +185,16 @@ mod tests {
             let by_code = json!({"action": action, "onExitCodes": {"operator": operator, "values": codes}});
             json!({"rules": [by_code, on_disruption("Count")["rules"][1]]})
         };
+        let of_container = |name| {
+            let codes = json!({"containerName": name, "operator": "In", "values": [137, 143]});
+            json!({"rules": [{"action": "Ignore", "onExitCodes": codes}]})
+        };
         let patient = |policy| json!({"backoffLimit": 6, "podFailurePolicy": policy});
         let per_index = |limit| json!({"backoffLimit": i32::MAX, "backoffLimitPerIndex": limit});
         let annotations = json!({"batch.kubernetes.io/job-index-failure-count": "1"});
-        let pod: Pod = serde_json::from_value(json!({"metadata": {"annotations": annotations}})).unwrap();
+        let status = json!({"containerStatuses": [{"name": "app", "state": {"running": {}}}]});
+        let pod: Pod =
+            serde_json::from_value(json!({"metadata": {"annotations": annotations}, "status": status})).unwrap();
         for (spec, failed, together, by_eviction, expected) in [
             (json!({"backoffLimit": 0}), 0, 1, true, Some("backoffLimit: 0")),
             (json!({"backoffLimit": 2}), 1, 1, true, None),
@@ -175,6 +215,8 @@ mod tests {
                 true,
                 Some("podFailurePolicy: FailJob"),
             ),
+            (patient(of_container("app")), 6, 1, true, None),
+            (patient(of_container("setup")), 6, 1, true, Some("backoffLimit: 6")),
             (per_index(1), 9, 1, true, Some("backoffLimitPerIndex: 1")),
             (per_index(2), 9, 1, true, None),
         ] {

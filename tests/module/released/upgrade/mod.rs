@@ -97,8 +97,8 @@ fn from_second_release(stop: Stop) {
     let stored = cluster.stored_state();
 
     // A pause and its end make the module write all the rest back.
-    for state in ["paused", "resumed"] {
-        cluster.run(json!({"state": state})).succeeded().changed(true);
+    for call in [json!({"state": "paused", "reason": "an upgrade"}), json!({"state": "resumed"})] {
+        cluster.run(call).succeeded().changed(true);
     }
     let rewritten = cluster.stored_state();
     for key in ["version", "claims", "restarted", "rolls", "runs"] {

@@ -1,4 +1,4 @@
-//! The six invariants of docs/architecture.md, judged by what is really so, and the notes that this takes.
+//! Invariants 1 to 6 of docs/architecture.md, judged by what is really so, and the notes that this takes.
 
 use super::SERVER;
 use super::runs::Actor;

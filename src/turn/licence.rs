@@ -66,7 +66,7 @@ impl NodeSource {
 }
 
 impl<'a> Licensing<'a> {
-    /// With `confirmed`, this call or its next task sends the restart. `event` is posted once.
+    /// `confirmed` is true when no further check comes before the restart. `event` is posted once.
     pub async fn run(&mut self, confirmed: bool, mut event: Option<&str>) -> Outcome<Licence> {
         let (turn, mut slow_looks) = (self.turn, 0);
         loop {
@@ -94,7 +94,7 @@ impl<'a> Licensing<'a> {
                 if !self.try_to_license(&mut licence, valid_for, &mut event).await? {
                     continue;
                 }
-                // A frozen call looks again. With a slow API server every look is old, so each try is allowed more.
+                // A check that is too old, as after a suspend, is repeated. Each try is allowed more, for a slow API server.
                 if Instant::now() >= licence.send_by || looked.elapsed() > backoff(LICENCE, slow_looks, Duration::MAX) {
                     slow_looks += 1;
                     continue;
