@@ -67,7 +67,8 @@ impl<T: Resource> Change<T> {
 
     fn from_json(line: &[u8]) -> Option<Self> {
         let JsonEvent { action, object } = serde_json::from_slice(line).ok()?;
-        Self::new(action, serde_json::from_str(object.get()).ok()?, || serde_json::from_str(object.get()).ok())
+        let object = object.get().as_bytes();
+        Self::new(action, serde_json::from_slice(object).ok()?, || serde_json::from_slice(object).ok())
     }
 
     fn from_protobuf(message: Bytes) -> Option<Self> {

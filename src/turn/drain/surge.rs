@@ -6,8 +6,7 @@ use std::rc::Rc;
 
 use http::Method;
 use noderoll_core::drain::{DrainOptions, EvictionRefusal, Rollout, SurgeMode, why_unsafe};
-use noderoll_core::model::{ApiError, Path, Pod, SURGE_MARK, Workload, WorkloadKind};
-use serde::Deserialize;
+use noderoll_core::model::{ApiError, Path, Pod, SURGE_MARK, Workload, WorkloadKind, from_json};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Outcome};
@@ -58,7 +57,7 @@ async fn read(api: &Api, pod: &Pod, neighbours: &[Rc<Pod>]) -> Result<Checked, A
     }
     let deployment = api.get::<Value>(deployment_of(pod)).await?.unwrap_or_default();
     let owns_only_this = |workload: &Workload| workload.wanted() == 1 && workload.selects(&pod.labels);
-    let Some(workload) = Workload::deserialize(&deployment).ok().filter(owns_only_this) else { return Ok(None) };
+    let Some(workload) = from_json::<Workload>(&deployment).ok().filter(owns_only_this) else { return Ok(None) };
     if let Some(reason) = why_unsafe(&workload, pod) {
         return Ok(Some(Err(reason.into())));
     }

@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{Pod, RollingUpdate, Strategy, Workload};
+use crate::model::{Pod, RollingUpdate, Strategy, Workload, from_json};
 use crate::placement::Placement;
 
 /// A rollout that would move the pod.
@@ -52,7 +51,7 @@ impl Rollout {
     fn new_pod(&self, pod: &Pod) -> Pod {
         let status = &self.deployment["status"];
         let has_changed = !self.is_under_way && status["updatedReplicas"] != status["replicas"];
-        match Pod::deserialize(&self.deployment["spec"]["template"]) {
+        match from_json::<Pod>(&self.deployment["spec"]["template"]) {
             Ok(template) if has_changed => {
                 let Pod { labels, scheduling, .. } = template;
                 Pod { labels, scheduling, ..pod.clone() }.next_revision()

@@ -89,9 +89,8 @@ impl ObjectGate {
     }
 
     pub fn check(&self, objects: &[Rc<Value>]) -> Vec<Finding> {
-        let with_meta = objects
-            .iter()
-            .map(|object| (serde::Deserialize::deserialize(&object["metadata"]).unwrap_or_default(), &**object));
+        let with_meta =
+            objects.iter().map(|object| (crate::model::from_json(&object["metadata"]).unwrap_or_default(), &**object));
         let selected: Vec<(Meta, &Value)> =
             with_meta.filter(|(meta, _): &(Meta, _)| self.selector.matches(&meta.labels)).collect();
         // A gate that matches no object is closed, since a typo would otherwise disable it.

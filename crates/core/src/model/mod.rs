@@ -74,6 +74,11 @@ pub trait Resource: DeserializeOwned + 'static {
     }
 }
 
+/// Goes through bytes, as the server's answers do. A second decoder for each type would add 200 KB to the binary.
+pub fn from_json<T: DeserializeOwned>(value: &Value) -> serde_json::Result<T> {
+    serde_json::from_slice(value.to_string().as_bytes())
+}
+
 impl Resource for Value {
     fn uid(&self) -> &str {
         self["metadata"]["uid"].as_str().unwrap_or_default()

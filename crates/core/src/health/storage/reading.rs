@@ -39,7 +39,7 @@ impl TryFrom<Value> for Reading {
     fn try_from(object: Value) -> Result<Self, String> {
         let kind = KINDS.iter().find(|kind| object["apiVersion"] == kind.api_version && object["kind"] == kind.name);
         let kind = kind.ok_or("an object is not of the kind that was asked for")?;
-        let meta = Meta::deserialize(&object["metadata"]).map_err(|error| error.to_string())?;
+        let meta = crate::model::from_json::<Meta>(&object["metadata"]).map_err(|error| error.to_string())?;
         let first_broken = |rules: &[Rule]| rules.iter().find_map(|rule| why_broken(rule, &meta, &object));
         let read_aspect = |aspect: &Aspect| AspectReading {
             key: Key::of(&meta.uid, aspect.name),
