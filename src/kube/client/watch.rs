@@ -25,6 +25,8 @@ const OVERDUE: Duration = Duration::from_secs(3);
 /// A new watch receives its backlog at once, so it counts as up to date after this long without an event.
 const PAUSE: Duration = Duration::from_millis(40);
 const LONGEST_BACKLOG: Duration = Duration::from_millis(200);
+/// A pause that ends this late was spent stopped or suspended, so its silence shows nothing.
+const FROZEN: Duration = Duration::from_secs(2);
 const SHORT_LIVED: Duration = Duration::from_secs(2);
 
 pub struct Watch<T> {
@@ -232,6 +234,9 @@ impl<T: Resource> WatchTask<T> {
                 () = self.state.reopen.notified(), if backlog_ends.is_none() => return End::Reopen,
                 frame = body.frame() => frame,
                 () = sleep_until(backlog_ends.unwrap_or(opened)), if backlog_ends.is_some() => {
+                    if opened.elapsed() > FROZEN {
+                        return End::Reopen;
+                    }
                     backlog_ends = None;
                     if !self.state.must_relist.get() {
                         self.mark_caught_up();
