@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,9 @@ def relayed(host: str, last_line: Callable[[], str]) -> Iterator[None]:
     printing = threading.Lock()
 
     def relay() -> None:
+        # Python runs handlers only in the main thread. If this one took Ctrl-C, the main thread would sleep on in its
+        # call, and the drain would go on after the playbook has ended.
+        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
         shown = ""
         while not ended.wait(POLL_SECONDS):
             try:
