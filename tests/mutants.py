@@ -47,7 +47,7 @@ MUTANTS = [
         "Some(passed), baseline: claim.phase.attempt().unwrap_or(&attempt).baseline.clone(), ..attempt",
     ),
     Mutant(4, "any run can pay what is owed", "transitions/turn.rs", "if owed.is_empty() {", "if true {"),
-    Mutant(4, "a restart passes for a reboot", "history/rolls.rs", "self.not_rebooted.contains(node)", "false"),
+    Mutant(4, "a restart passes for a reboot", "history/records.rs", "self.not_rebooted.contains(node)", "false"),
     Mutant(
         5, "a cordon without a claim does not count", "history/ledger.rs", "node.roll_holder().map", "None::<&str>.map"
     ),
