@@ -1,5 +1,6 @@
 //! Carries out a drain: reads what the pods' fates depend on, sends the evictions, and finds what is in the way.
 
+mod asking;
 mod availability;
 mod controllers;
 mod diagnose;

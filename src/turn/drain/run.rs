@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use futures::future::LocalBoxFuture;
-use noderoll_core::backoff::backoff;
 use noderoll_core::drain::{
     Ahead, Containers, DrainOptions, EvictionRefusal, Goal, Leaving, Pace, PodAction, RemovalMethod, Rules, SurgeMode,
     order, pace,
@@ -17,16 +16,10 @@ use noderoll_core::text;
 use tokio::task::JoinSet;
 
 use super::late::{Late, LatePods};
-use super::{Availability, ClusterSource, RuleInputs, evict, volumes};
+use super::{Availability, ClusterSource, RuleInputs, volumes};
 use crate::failure::{Code, Failure, Outcome};
 use crate::kube::client::{Api, Watch};
 use crate::progress::Progress;
-
-/// Caps the evictions in flight, so that none queues for a connection after its claim was checked.
-const MOST_PERMITTED_AT_ONCE: usize = 14;
-
-/// If a `Permission` takes longer, as behind a closed gate, the pods are judged again before any is asked.
-const JUDGEMENT_LASTS: Duration = Duration::from_secs(2);
 
 /// Asked just before evictions are sent. An error ends the drain.
 pub type Permission<'a> = &'a dyn Fn() -> LocalBoxFuture<'a, Outcome<()>>;
@@ -63,12 +56,12 @@ pub struct Drain<'a> {
     first: Option<BTreeSet<Box<str>>>,
     is_continued: bool,
     late: LatePods,
-    pace: Pace,
+    pub pace: Pace,
     /// Since when work has been waited for.
     waiting_since: Option<Instant>,
     has_waited_for_work: bool,
     /// How often in a row a `Permission` came too late. Each try is allowed more, so that a slow API server can pass.
-    late_permissions: u32,
+    pub late_permissions: u32,
 }
 
 impl<'a> Drain<'a> {
@@ -384,85 +377,6 @@ impl<'a> Drain<'a> {
     async fn hold_back(&mut self, ahead: &Ahead) -> Outcome<Vec<Blocker>> {
         let stage = (self.current_wave(), self.goal.containers(), ahead);
         self.availability.apply(&mut self.leaving, &mut self.inputs, &self.pods.all(), stage).await
-    }
-
-    /// Each eviction is a task of its own, so that it goes on while this loop waits for a lookup.
-    async fn ask(
-        &mut self,
-        answers: &mut JoinSet<Answer>,
-        outage_ended: bool,
-        permission: Option<Permission<'_>>,
-    ) -> Outcome<()> {
-        let (wave, now) = (self.current_wave(), Instant::now());
-        let mut candidates: Vec<_> = self.leaving.values_mut().filter(|leaving| leaving.wave == wave).collect();
-        candidates.sort_by_key(|leaving| leaving.asked);
-        let room = permission.map_or(usize::MAX, |_| MOST_PERMITTED_AT_ONCE.saturating_sub(answers.len()));
-        let mut due = Vec::new();
-        for leaving in candidates {
-            if outage_ended && matches!(leaving.refusal, Some(EvictionRefusal::Failed(ApiError::NoAnswer(_)))) {
-                leaving.due = now;
-            }
-            if due.len() < room && self.pace.take_turn(leaving, now) {
-                due.push((leaving.pod.clone(), leaving.tries - 1));
-            }
-        }
-        if let Some(permission) = permission.filter(|_| !due.is_empty()) {
-            permission().await?;
-            if now.elapsed() > backoff(JUDGEMENT_LASTS, self.late_permissions, Duration::MAX) {
-                self.late_permissions += 1;
-                self.take_back(&due, now);
-                return Ok(());
-            }
-            self.late_permissions = 0;
-        }
-        for (pod, earlier_tries) in due {
-            let (api, request) = (self.api.clone(), evict::request(&pod, self.options, false));
-            answers.spawn_local(async move {
-                Answer { pod, sent: now, result: api.send_once(&request, earlier_tries).await.map(drop) }
-            });
-        }
-        Ok(())
-    }
-
-    /// For evictions that got their turn, and were not sent.
-    fn take_back(&mut self, due: &[(Rc<Pod>, u32)], since: Instant) {
-        self.pace.end_turn(since);
-        for (pod, earlier_tries) in due {
-            if let Some(leaving) = self.leaving.get_mut(&pod.uid) {
-                (leaving.in_flight, leaving.tries) = (false, *earlier_tries);
-            }
-        }
-    }
-
-    pub fn note_answer(&mut self, Answer { pod, sent, result }: Answer) -> Outcome<()> {
-        self.pace.end_turn(sent);
-        match &result {
-            Ok(()) => self.count_as_evicted(&pod),
-            Err(error) => self.fail_if_final(error)?,
-        }
-        if let Some(leaving) = self.leaving.get_mut(&pod.uid) {
-            leaving.in_flight = false;
-            match result {
-                Ok(()) => (leaving.accepted, leaving.refusal) = (true, None),
-                Err(error) => pace::refused(leaving, error, Instant::now()),
-            }
-        }
-        Ok(())
-    }
-
-    pub fn count_as_evicted(&self, pod: &Pod) {
-        self.report.borrow_mut().evicted.insert(pod.id());
-        self.progress.changed_if(!pod.is_terminating() || self.options.grace_period.is_some());
-    }
-
-    fn fail_if_final(&self, error: &ApiError) -> Outcome<()> {
-        match EvictionRefusal::from(error.clone()) {
-            EvictionRefusal::Failed(error) if !self.api.is_transient(&error) => {
-                self.report.borrow_mut().blockers.retain(|blocker| blocker.reason != Obstacle::EvictionFailed);
-                Err(error.into())
-            }
-            _ => Ok(()),
-        }
     }
 
     fn publish(&self, node: &Node, mut blockers: Vec<Blocker>) {
