@@ -110,8 +110,7 @@ impl<'a> BatchSizer<'a> {
     /// Adds one node's pods that have no other place to the batch's counts. False if that takes a workload below its
     /// floor together with an earlier node, which going apart would avoid.
     fn strand<'p>(&self, pods: impl Iterator<Item = &'p Rc<Pod>>, stranded: &mut HashMap<OwnerKey, u32>) -> bool {
-        let services =
-            pods.filter(|pod| pod.is_replica() && !pod.is_work(false) && self.options.drain.keeps_available());
+        let services = pods.filter(|pod| pod.is_service_replica(false) && self.options.drain.keeps_available());
         let mut keeps_floors = true;
         for (owner, here) in self.cluster.count_by_owner(services) {
             let workload = self.cluster.workloads.get(&owner).map(|it| &**it);

@@ -68,7 +68,7 @@ impl RuleInputs<'_> {
         let (mut selectors, mut budget_sizes) = (BTreeMap::new(), BTreeMap::new());
         for pod in due {
             let (owner, budgets) = (site.cluster.owner_of(pod), self.rules(goal).budgets_of(pod));
-            let is_service = pod.is_replica() && !pod.is_work(!budgets.is_empty());
+            let is_service = pod.is_service_replica(!budgets.is_empty());
             let may_need_consent = goal.containers() == Containers::MustStop
                 && (!is_service || !pod.empty_dirs.is_empty() || pod.do_not_disrupt.is_some());
             let locked = site.webhooks.iter().filter(|webhook| webhook.is_locked_in(site.cluster, pod));

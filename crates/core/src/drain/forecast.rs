@@ -38,6 +38,13 @@ pub struct Expected {
     pub surge: SurgeOffer,
 }
 
+impl Expected {
+    /// The drain does not move the pod, so neither a place nor a surge comes into it.
+    fn without_eviction(owner: OwnerKey, last_pod: &Rc<Pod>, reason: InterruptionReason) -> Self {
+        Self { owner, last_pod: last_pod.clone(), reason, no_place: None, surge: SurgeOffer::None }
+    }
+}
+
 /// Whether turning `surge` on would avoid an interruption.
 pub enum SurgeOffer {
     None,
@@ -109,7 +116,7 @@ impl<'a> Model<'a> {
             let (owner, budget) = (self.cluster.owner_of(pod), rules.budgets_of(pod).into_iter().next());
             let around = rules.around(pod);
             forecast.remarks.extend(budget.as_ref().and_then(|budget| self.remark_on(budget, pod, rules)));
-            let is_service = pod.is_replica() && !pod.is_work(budget.is_some());
+            let is_service = pod.is_service_replica(budget.is_some());
             let no_place = around.no_place.clone().filter(|_| around.victims.is_empty());
             if is_service && pod.is_serving() && budget.is_none_or(|it| it.status.desired_healthy == 0) {
                 last_ready.insert(owner.clone(), (pod, no_place));
@@ -138,7 +145,7 @@ impl<'a> Model<'a> {
     /// Pods with no place go even beyond the floor, since only the node's return can help them.
     fn find_broken_floors(&self, evicted: &[Rc<Pod>], rules: &Rules<'_>, forecast: &mut Forecast) {
         let mut away = BTreeMap::<_, Vec<_>>::new();
-        for pod in evicted.iter().filter(|pod| pod.is_serving() && pod.is_replica() && !pod.is_work(false)) {
+        for pod in evicted.iter().filter(|pod| pod.is_serving() && pod.is_service_replica(false)) {
             let around = rules.around(pod);
             if around.no_place.is_some() && around.victims.is_empty() && rules.budgets_of(pod).is_empty() {
                 away.entry(self.cluster.owner_of(pod)).or_default().push(pod);
@@ -190,14 +197,7 @@ impl<'a> Model<'a> {
         let survives = |pod: &&Rc<Pod>| pod.ready && victims.iter().all(|victim| victim.uid != pod.uid);
         for (owner, last) in by_owner.into_iter().filter(|(_, pod)| pod.ready && !pod.is_work(false)) {
             if self.replicas.get(&owner).is_some_and(|pods| !pods.iter().any(survives)) {
-                let (last_pod, reason) = (last.clone(), InterruptionReason::Preempted);
-                forecast.interruptions.push(Expected {
-                    owner,
-                    last_pod,
-                    reason,
-                    no_place: None,
-                    surge: SurgeOffer::None,
-                });
+                forecast.interruptions.push(Expected::without_eviction(owner, last, InterruptionReason::Preempted));
             }
         }
     }
@@ -241,7 +241,7 @@ impl<'a> Model<'a> {
         let returns = |pod: &Pod| self.moved.contains(&pod.uid) && pod.tolerates_cordon();
         let mut here = self.placement.pods_on(node);
         here.extend(self.cluster.pods_on(node).filter(|pod| returns(pod)).cloned());
-        here.retain(|pod| *pod.node == *node && pod.is_replica() && pod.is_serving() && !pod.is_work(false));
+        here.retain(|pod| *pod.node == *node && pod.is_service_replica(false) && pod.is_serving());
         let by_owner: BTreeMap<_, _> = here.iter().map(|pod| (self.cluster.owner_of(pod), pod)).collect();
         for (owner, last) in by_owner.into_iter().filter(|(_, pod)| stays(pod)) {
             let survives = |pod: &Pod| {
@@ -250,14 +250,7 @@ impl<'a> Model<'a> {
             };
             let is_known = forecast.interruptions.iter().any(|it| it.owner == owner);
             if !is_known && self.replicas.get(&owner).is_some_and(|pods| !pods.iter().any(|pod| survives(pod))) {
-                let (last_pod, reason) = (last.clone(), InterruptionReason::Rebooted);
-                forecast.interruptions.push(Expected {
-                    owner,
-                    last_pod,
-                    reason,
-                    no_place: None,
-                    surge: SurgeOffer::None,
-                });
+                forecast.interruptions.push(Expected::without_eviction(owner, last, InterruptionReason::Rebooted));
             }
         }
     }

@@ -183,7 +183,7 @@ impl Judge<'_> {
     /// the workload can spare, however late each sees the others' evictions.
     fn floor(&self, leaving: &Leaving) -> Option<Hold> {
         let (pod, owner) = (&leaving.pod, self.it.cluster.owner_of(&leaving.pod));
-        let is_service = pod.is_replica() && !pod.is_work(!leaving.budgets.is_empty());
+        let is_service = pod.is_service_replica(!leaving.budgets.is_empty());
         if leaving.removal != RemovalMethod::Evict || !is_service || !pod.is_serving() {
             return None;
         }

@@ -295,6 +295,11 @@ impl Pod {
         !self.is_node_pod() && self.controller.as_ref().is_some_and(|owner| owner.kind != "Job")
     }
 
+    /// As `is_service`, without a DaemonSet's pods, which no drain moves and no floor counts.
+    pub fn is_service_replica(&self, has_budget: bool) -> bool {
+        self.is_replica() && !self.is_work(has_budget)
+    }
+
     /// Whether it is work, which ends by itself, and not a service. Some operators run services in pods that are never
     /// restarted, and a budget or a readiness probe gives those away.
     pub fn is_work(&self, has_budget: bool) -> bool {
