@@ -239,7 +239,8 @@ fn keys_that_do_not_fit_are_refused_without_quoting_an_address() {
 
 #[test]
 fn the_manuals_gate_for_ceph_opens_only_when_every_placement_group_is_clean() {
-    let recipe = include_str!("../../../docs/recipes.md").lines().find(|line| line.contains("query: sum(ceph_pg"));
+    let manual = include_str!("../../../docs/reference/health.md");
+    let recipe = manual.lines().find(|line| line.contains("query: sum(ceph_pg"));
     let query = recipe.unwrap().split_once("query: ").unwrap().1;
     let cluster = Cluster::new(json!({"controllers": false}));
     let gate = json!({"query": query, "url": cluster.call("prometheus.start", json!({}))["url"]});

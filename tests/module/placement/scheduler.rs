@@ -22,7 +22,7 @@ fn fit_to_version(cluster: &Cluster, scenario: &mut Scenario) {
         let taints = scenario.nodes.iter_mut().filter_map(|node| node.pointer_mut("/spec/taints")?.as_array_mut());
         taints.flatten().filter(|it| it["effect"] == "NoExecute").for_each(|it| it["effect"] = "NoSchedule".into());
     }
-    // The two differences that docs/placement.md names.
+    // The two differences that docs/reference/pods.md names.
     let spread = scenario.pod.pointer_mut("/spec/topologySpreadConstraints/0/labelSelector");
     if let Some(selector) = spread.filter(|selector| **selector == json!({}) && !cluster.is_at_least(27)) {
         *selector = json!({"matchLabels": {"app": "web"}});
