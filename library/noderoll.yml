@@ -42,12 +42,14 @@ DOCUMENTATION:
         - V(inspected) returns the host's node name, service, roles and kubeconfig path, and its reasons for a restart. It changes nothing.
         - V(snapshotted) takes a snapshot of etcd with RKE2's or k3s's own program, on the server where it runs.
         - V(paused), with a O(reason), keeps every run from starting a node until V(resumed). Nodes that are out are finished.
+        - V(parked) cordons a node, empties it by a roll's rules if it is Ready, and labels it so that rolls and health checks pass it over.
+          V(unparked) removes that label, and lifts the cordon unless a roll or someone else has set it.
         - V(continued) and V(closed) are private to the role. They take the next step of a turn, and record the end of a run.
         - V(status) tells how each roll stands, whether rolls are paused, and the last failure. It changes nothing.
       type: str
       required: true
       choices: [healthy, cordoned, uncordoned, drained, prepared, confirmed, restarted, proved, restored, finished, rolled, halted, deferred, released,
-                planned, inspected, snapshotted, paused, resumed, status, continued, closed, cordon, uncordon, drain]
+                planned, inspected, snapshotted, paused, resumed, parked, unparked, status, continued, closed, cordon, uncordon, drain]
     name:
       description: The Node. Case does not matter. For V(rolled) without O(restart_command), it defaults to the host's own.
       type: str
@@ -318,7 +320,7 @@ DOCUMENTATION:
     expect_reboot:
       description:
         - The restart is a reboot, so only a new boot ID proves it.
-        - Give it to V(planned) and V(prepared) too. The claim then stays owed a reboot, and a node that was only restarted is not passed over.
+        - Give it to V(planned) and V(prepared) too. The claim then needs a reboot, and a node that was only restarted is not passed over.
         - V(auto) is for a run that decides after the drain. It reboots if V(prepared) returns that in RV(owed), or if it finds a need, and then
           gives V(true) to V(confirmed) alone.
       type: raw
@@ -331,14 +333,15 @@ DOCUMENTATION:
       type: raw
     only_if:
       description:
-        - Restart a node only for one of these reasons. A node that a roll has left out is always finished.
+        - Restart a node only for one of these reasons. A node at which a roll has stopped is always finished.
         - V(version) is that it does not yet run O(expect_version). V(config) is that the product's configuration or binary changed after its
           process started. V(certificates) is that a restart would renew one. V(reboot_required) is that the operating system asks for a reboot.
+        - V(updates) is that packages are due. Only the playbook C(noderoll.k8s.patch) judges it.
         - V(reboot_required) needs O(expect_reboot), or for V(rolled) a O(restart_command) that reboots.
         - V(rolled) reads its own host. V(planned) and V(prepared) need O(reasons) for all but V(version).
       type: list
       elements: str
-      choices: [version, config, certificates, reboot_required]
+      choices: [version, config, certificates, reboot_required, updates]
     reasons:
       description: A mapping from each node to the RV(reasons) that V(inspected) returned there. With V(config), no earlier restart of the node counts.
       type: dict
@@ -411,7 +414,7 @@ DOCUMENTATION:
       description: For V(paused) and V(deferred), why. For V(halted), why the run stopped, which is stored as the last failure.
       type: str
     waive:
-      description: What an unfinished roll still owes the node, and this run is to drop. Without it, a run that would leave that out gives code 15.
+      description: Steps that the node still needs from an unfinished roll, and that this run may skip. Without it, skipping one gives code 15.
       type: list
       elements: str
       choices: [reboot, version, before_restart_tasks, verify_tasks, after_restart_tasks]
@@ -439,6 +442,7 @@ DOCUMENTATION:
         - V(api) is for expired certificates. Nothing is asked of the cluster or of etcd before the restart, so there is no claim and no drain.
           The proof still follows.
         - V(version) allows a downgrade, a skipped minor version, and an agent ahead of a server. O(expect_version) is still proved.
+          A server still never goes back a minor version.
         - V(storage) skips the waits for Longhorn, Rook's Ceph and CloudNativePG, which V(health) does not.
         - V(host) restarts a node although its config, its program or its unit would keep it from starting again.
       type: list
@@ -457,7 +461,7 @@ DOCUMENTATION:
     tasks:
       description:
         - The names of the task files that this run runs for the node, under the keys C(before_restart), C(verify) and C(after_restart).
-        - The claim stays owed the first until V(confirmed), the second until V(restored), which must then follow V(proved), and the third until
+        - The first is pending until V(confirmed), the second until V(restored), which must then follow V(proved), and the third until
           V(finished). With it, V(restored) refuses a node whose claim is gone.
       type: dict
     carry:
@@ -524,7 +528,7 @@ RETURN:
       - V(12) drain blocked, or not finished in time.
       - V(13) restart failed, or the node did not come back as it was.
       - V(14) cluster unhealthy.
-      - V(15) refused as unsafe, for quorum, a pause or the version, because another node is out, or because the claim is lost or is owed more. It outranks 14.
+      - V(15) refused as unsafe, for quorum, a pause or the version, because another node is out, or because the claim is lost or needs more. It outranks 14.
       - V(16) interrupted by a signal.
     returned: always
     type: int
@@ -734,7 +738,7 @@ RETURN:
     type: str
   plan:
     description:
-      - One entry a node, in the order of the roll. Nodes that an earlier run left out come first, then servers, then agents.
+      - One entry a node, in the order of the roll. Unfinished nodes come first, then servers, then agents. In a downgrade, servers come last.
       - Each has C(name), C(server), C(action) (V(roll), V(resume), V(skip), V(unneeded) or V(parked)), C(reasons), C(version),
         C(version_problem), C(restart_needed), C(drain), C(blockers), C(warnings) and C(pods), which would leave as of now; earlier nodes'
         pods may join them.

@@ -10,15 +10,19 @@
          else groups.all | map('extract', hostvars) | selectattr('rke2_cluster_group_name', 'defined')
               | map(attribute='rke2_cluster_group_name') | unique | list if hostvars is defined
          else [] }}
-    cluster_groups: "{{ named_groups or ['rke2_cluster' if groups.get('rke2_cluster') else 'k8s_cluster'] }}"
+    cluster_groups: >-
+      {{ named_groups or ['rke2_cluster' if groups.get('rke2_cluster') else 'k3s_cluster' if groups.get('k3s_cluster') else 'k8s_cluster'] }}
   tasks:
     - name: Check that there are hosts to roll
-      ansible.builtin.assert:
-        that: cluster_groups | select('in', groups) | map('extract', groups) | flatten | intersect(ansible_play_hosts_all) is truthy
-        fail_msg: >-
+      noderoll_roll:
+        step: announce
+        report: "{{ rke2_rolling_restart_report_file | default('') }}"
+        problem: "{{ '' if hosts_to_roll is truthy else no_hosts }}"
+      vars:
+        hosts_to_roll: "{{ cluster_groups | select('in', groups) | map('extract', groups) | flatten | intersect(ansible_play_hosts_all) }}"
+        no_hosts: >-
           There is no host to roll. The inventory, within any --limit, has none in the group
-          {{ named_groups | join(' or ') or 'rke2_cluster or k8s_cluster' }}. rke2_cluster_group_name names another group.
-        quiet: true
+          {{ named_groups | join(' or ') or 'rke2_cluster, k3s_cluster or k8s_cluster' }}. rke2_cluster_group_name names another group.
       run_once: true
 
 - name: Restart the cluster's nodes in turn

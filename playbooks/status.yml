@@ -1,5 +1,5 @@
 ---
-# Changes nothing. See docs/jobs.md.
+# Changes nothing. See docs/steering.md.
 - name: Show the cluster's rolls
   # Not the cluster's group: Ansible passes over a play without hosts, and reports success.
   hosts: all:localhost

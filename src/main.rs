@@ -24,7 +24,7 @@ use std::ffi::{OsString, c_char, c_int};
 use std::io::Write;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::ansible::Invocation;
 use crate::failure::{Code, Failure, invalid};
@@ -52,6 +52,15 @@ fn main() {
 fn run(arguments: &Path) -> Result<Value, Failure> {
     use_builtin_name_lookups();
     let Invocation { options, check_mode, diff } = Invocation::read(arguments)?;
+    let is_for_playbooks = options.get("carry").is_some_and(Value::is_object);
+    let mut result = perform(options, check_mode, diff).unwrap_or_else(Report::refused);
+    if is_for_playbooks {
+        report::role_words::reword(&mut result);
+    }
+    Ok(result)
+}
+
+fn perform(options: Map<String, Value>, check_mode: bool, diff: bool) -> Result<Value, Failure> {
     let options = Options::parse(options, check_mode)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Code::Fault.because(format!("The module cannot start: {error}.")))?;

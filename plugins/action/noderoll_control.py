@@ -1,4 +1,4 @@
-"""Finds a live server for the playbooks status, pause and resume, and prints its answer. It is private to them.
+"""Finds a live server for the playbooks that steer a roll, such as pause, and prints its answer. It is private to them.
 
 Each `step` is a method here, in the order in which playbooks/tasks/control.yml calls them.
 """
@@ -25,6 +25,8 @@ from noderoll_controller.text import Data, clip, plain, printable, some
 # Seconds for each call. The role's `timeout` is meant for a drain, and too long to wait before asking another server.
 TIMEOUT = 20
 CLUSTER_UNREACHABLE = 10
+# The role's variables that hold for the drain of a node that is parked.
+DRAIN_OPTIONS = ("delete_emptydir_data", "force", "surge", "keep_available", "grace_period", "timeout")
 
 display = Display()
 
@@ -41,6 +43,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         """The hosts to ask, likeliest first. As in a roll, a server outside --limit may do the API work."""
         if call["state"] == "paused" and not str(call["reason"]).strip():
             raise AnsibleActionFail("A pause needs a reason. Add -e 'reason=\"TEXT\"'. Nothing was changed.")
+        if call["state"] in ("parked", "unparked") and not call["name"]:
+            raise AnsibleActionFail("Name the Node with -e node=NAME. Nothing was changed.")
         groups, selected = plain(self._variables["groups"]), plain(self._variables["ansible_play_hosts_all"])
         group = self._cluster_group(groups, selected)
         cluster = groups.get(group, [])
@@ -81,6 +85,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if call["state"] == "paused":
             # The module would name root on the server.
             call = {**call, "reason": str(call["reason"]).strip(), "holder": holder.name(os.getppid()).split(":")[0]}
+        if call["state"] == "parked":
+            own = call["name"] if call["name"] in self._variables["hostvars"] else host
+            call = {**call, **{name: self._value(own, PREFIX + name) for name in DRAIN_OPTIONS}}
         result = self._call({**call, **connection}, on_controller)
         # A killed run looks alive to the cluster until its claim expires, but its controller knows better.
         if call["state"] == "status" and (ended := holder.ended_among(result.get("claims", ()))):
@@ -129,7 +136,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def _call(self, options: Data, on_controller: bool = False) -> Data:
         """Runs the action noderoll as the role does, which turns an unreachable host into a failed result."""
         task = self._task.copy()
-        task.args = {**options, "timeout": TIMEOUT, "_role": {"on_controller": on_controller}}
+        task.args = {"timeout": TIMEOUT, "carry": {}, **options, "_role": {"on_controller": on_controller}}
         action = self._shared_loader_obj.action_loader.get(
             "noderoll",
             task=task,

@@ -20,7 +20,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleUndefinedVariable
+from ansible.errors import AnsibleActionFail, AnsibleUndefinedVariable
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.playbook.handler import Handler
 from ansible.plugins.action import ActionBase
@@ -28,7 +28,7 @@ from ansible.vars.reserved import get_reserved_names
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
-from noderoll_controller import holder, hooks, hosts, inspection, outcome, stages, window
+from noderoll_controller import finish_by, holder, hooks, hosts, inspection, jobs, outcome, report_file, stages, window
 from noderoll_controller.hosts import Host, Inquiry, Unavailable
 from noderoll_controller.roll import Roll
 from noderoll_controller.settings import PREFIX, Refusal, Settings, check_names, common, words
@@ -36,7 +36,7 @@ from noderoll_controller.store import Store
 from noderoll_controller.text import Data, plain, some, without_empty
 
 LOCKSTEP_STRATEGIES = ("linear", "debug")
-FLAGS = ("become", "on_controller", "has_restart_command", "etcd_snapshot")
+FLAGS = ("become", "on_controller", "has_restart_command", "etcd_snapshot", "require_complete")
 WANTED = ("expect_version", "only_if")
 
 
@@ -51,30 +51,43 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         step: Callable[..., Data | None] = getattr(self, f"step_{arguments.pop('step')}")
         return step(**arguments) or {}
 
-    def step_start(self) -> Data:
-        play = self._task.play
+    def step_announce(self, report: str, problem: str) -> None:
+        """For the playbooks, before the role has so much as checked its variables."""
+        with suppress(Refusal):
+            report_file.begin(report or "", problem)
+        if problem:
+            raise AnsibleActionFail(problem)
+
+    def step_start(self, report: str) -> Data:
+        play, misuse = self._task.play, self._misuse()
         # The rounds of `serial` are copies of a play that share its source. A playbook imported twice has two sources.
         roll = Roll(f"{play.get_path()} {id(play.get_ds())}", holder.name(os.getppid()), began=time.time())
-        return {"number": Store.create(roll).number, "misuse": self._misuse()}
+        with roll.refusable():
+            report_file.begin(report or "", misuse)
+        return {"number": Store.create(roll).number, "misuse": misuse or roll.problem}
 
-    def step_add_host(self, options: Data, gates: object, **given: Any) -> Data:
+    def step_add_host(self, options: Data, gates: object, job: Data, times: Data, **given: Any) -> Data:
         """Returns the gates, which are written nowhere."""
         options |= {"only_if": words(options["only_if"]), "roll_id": json.loads(options["roll_id"])}
+        if job.get("leaves_containers_running") and options["drain"] == "auto":
+            options["drain"] = "auto" if given["hooks"]["before_restart_tasks"] else "movable"
         settings = Settings(
             **{**given, **{name: boolean(given[name]) for name in FLAGS}, "topology_key": given["topology_key"] or ""},
             options=without_empty(options),
             has_gates=bool(gates),
+            deadlines={},
+            may_lack_etcd=bool(job),
             conditional=any(task.when for task in self._task_and_includes()),
         )
-        problem = ""
+        problem = job.get("problem", "").strip()
         try:
             # Ansible's own check of the variables knows only those that are declared, and ignore_errors silences it.
             defaults = self._loader.load_from_file(f"{self._variables['role_path']}/defaults/main.yml")
             check_names(self._variables, defaults)
-            settings.finish_by = window.read(given["finish_by"], time.time())
-            settings.hooks = self._find_hooks(settings.hooks)
+            settings.deadlines = _deadlines(times)
+            settings.hooks = self._find_hooks(given["hooks"], job)
         except Refusal as refusal:
-            problem = str(refusal)
+            problem, settings.hooks = str(refusal), {}
         self._store.add_host(self._host, settings, problem)
         return {"gates": gates}
 
@@ -82,22 +95,32 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         """Returns the other hosts that may have to be inspected."""
         roll = self._update_roll(self._check_hosts)
         others = [] if roll.problem else roll.inquiries.values()
-        return {"targets": [Host(asked.host, become=asked.become).as_delegate() for asked in others]}
+        targets = [Host(asked.host, become=asked.become).as_delegate() for asked in others]
+        return {"targets": targets, "is_refused": bool(roll.problem)}
 
     def step_choose_api_hosts(self) -> Data:
         return self._update_roll(_choose_api_hosts).api_hosts[0].as_delegate()
 
     def step_rescue(self, task: str, hidden: object) -> Data:
-        """Returns the steps of a detour. Otherwise it notes the failure of a hook, or an error of Ansible's own."""
-        turn, steps = self._store.turn(self._host), []
+        """Returns the file and steps of a detour or a rollback. Otherwise it notes that a task has failed."""
+        turn = self._store.turn(self._host).latest
+        if turn.next == ["rollback_begun"] and not (turn.call or turn.failure):
+            return {"file": "rollback.yml"}
+        result: Data = {"file": ""}
         if turn.needs_detour:
             queued = [stages.Step(**step) for step in plain(self._variables[f"_{PREFIX}stage"]["steps"][self._host])]
             steps, turn.needs_detour = stages.detour(self._store.roll(), self._host, turn, queued), False
+            result = {"file": "steps.yml", "steps": [*map(asdict, steps)]}
         elif not turn.failure:
-            result = plain(self._variables.get("ansible_failed_result") or {})
-            turn.failure = hooks.failure(task, result, boolean(hidden))
+            turn.failure = hooks.failure(
+                task, plain(self._variables.get("ansible_failed_result") or {}), boolean(hidden)
+            )
         self._store.save_turn(self._host, turn)
-        return {"steps": [*map(asdict, steps)]}
+        return result
+
+    def step_queue_rollback(self) -> Data:
+        queued = stages.of_rollback(self._store.roll(), self._host, self._store.turn(self._host).latest)
+        return {"stages": [*map(asdict, queued)]}
 
     def step_choose_closing_server(self) -> Data:
         return outcome.closing_server(self._store).as_delegate()
@@ -108,7 +131,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if not str(strategy).endswith(LOCKSTEP_STRATEGIES):
             return f"The strategy {strategy} lets hosts run ahead of each other. Use strategy: linear."
         if isinstance(self._task, Handler):
-            return "Ansible cannot run a role as a handler. Use its id or only_if instead; see docs/jobs.md."
+            return "Ansible cannot run a role as a handler. Use its id or only_if instead; see docs/reference/role.md."
         if self._task.delegate_to or any(task.run_once for task in includes):
             return "The role must run for each host that it restarts. Remove delegate_to and run_once."
         return ""
@@ -170,8 +193,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 method=value("method", first.method),
                 service=value("service"),
                 has_restart_command=bool(value("restart_command")),
-                finish_by=window.read(value("finish_by"), time.time()),
-                hooks=self._find_hooks({hook: value(hook) for hook in first.hooks}),
+                deadlines=_deadlines({name: value(name) for name in ("finish_by", "window")}),
+                hooks=self._find_hooks({hook: value(hook) for hook in first.hooks}, job={}),
                 options=without_empty({**first.options, **own, "only_if": words(own["only_if"])}),
             )
         except Refusal as refusal:
@@ -183,8 +206,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         variables = {name: value for name, value in self._variables.items() if name not in excluded and name[0] != "_"}
         parser = hooks.Parser(self._task, self._loader, variables)
         for settings in all_settings:
-            for hook, path in settings.hooks.items():
-                if path:
+            for hook, paths in settings.hooks.items():
+                for path in (path for path in paths if jobs.FOLDER not in Path(path).parents):
                     parser.check(hook, path)
 
     def _continue_earlier_rounds(self, roll: Roll, play: hosts.Play) -> None:
@@ -211,7 +234,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         known = {name: host for name, host in last.known.items() if name not in last.unavailable}
         roll.known = {name: replace(host, api_ready=False) for name, host in known.items()}
         if same := next((earlier for earlier in rounds if earlier.inclusion == roll.inclusion), None):
-            roll.carry, roll.snapshot = same.carry, same.snapshot
+            roll.carry, roll.snapshot, roll.rows = same.carry, same.snapshot, same.rows
 
     @property
     def _store(self) -> Store:
@@ -255,9 +278,17 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             yield task
             task = task.get_first_parent_include()
 
-    def _find_hooks(self, given: Mapping[str, str]) -> dict[str, str]:
+    def _find_hooks(self, given: Mapping[str, str], job: Data) -> dict[str, list[str]]:
         folders = plain([self._variables["playbook_dir"], self._variables.get("inventory_dir") or "", os.getcwd()])
-        return {hook: hooks.find(hook, path, folders) for hook, path in given.items()}
+        found = {hook: [str(jobs.FOLDER / job[hook])] if hook in job else [] for hook in given}
+        for hook, path in given.items():
+            found[hook] += [hooks.find(hook, path, folders)] if path else []
+        return found
+
+
+def _deadlines(times: Data) -> Data:
+    keys = finish_by.read(times["finish_by"], time.time())
+    return {**keys, "ends": [*keys["ends"], *window.ends(times["window"], time.time())]}
 
 
 def _choose_api_hosts(roll: Roll) -> None:

@@ -61,16 +61,19 @@ pub async fn warn(cx: &Context, task: &Task, outcome: &Outcome<Success>) {
             warn_of(cx, &left_out);
         }
         Ok(Err(failure)) => {
-            cx.progress().warn(format!("Whether a roll has left a node out is not known. {}", failure.message))
+            cx.progress().warn(format!("Whether a node is still out after a roll is not known. {}", failure.message))
         }
-        Err(_) => cx.progress().warn("Whether a roll has left a node out is not known: the API server was too slow."),
+        Err(_) => {
+            cx.progress().warn("Whether a node is still out after a roll is not known: the API server was too slow.")
+        }
     }
 }
 
 pub fn warn_of(cx: &Context, left_out: &[Out]) {
     left_out.iter().take(MOST_NAMED).for_each(|out| cx.progress().warn(out.to_string()));
     if let Some(rest) = left_out.get(MOST_NAMED..).filter(|rest| !rest.is_empty()) {
-        cx.progress().warn(format!("Also left out by a roll: {}.", text::few(rest.iter().map(|out| &out.node), 50)));
+        cx.progress()
+            .warn(format!("Also still out after a roll: {}.", text::few(rest.iter().map(|out| &out.node), 50)));
     }
 }
 
@@ -81,7 +84,7 @@ async fn find(cx: &Context, api: &Api, run: &Run) -> Outcome<Vec<Out>> {
     let nodes = try_join_all(unclaimed.iter().map(|name| api.get::<Node>(Path::nodes().join(name)))).await?;
     for node in nodes.iter().flatten().filter(|node| node.is_excluded_by_roll() && node.roll_holder().is_none()) {
         cx.progress().warn(format!(
-            "A roll has left {} out of load balancers, with the label {}. Roll it again, or use state: released.",
+            "A roll has kept {} from load balancers, with the label {}. Roll it again, or use state: released.",
             node.name,
             Exclusion::LABEL
         ));

@@ -35,6 +35,21 @@ pub fn restart_cause(service: &Service, here: &Identity, counts_doubts: bool) ->
     if !service.is_running {
         return Ok(Some(format!("{name} is not running: it is {}.", service.state)));
     }
+    let Changes { files, folders } = changes(service, here, counts_doubts)?;
+    Ok(match (text::few(files, 3), text::few(folders, 3)) {
+        (files, _) if !files.is_empty() => Some(format!("{files} changed after {name} started.")),
+        (_, folders) if folders.is_empty() => None,
+        (_, folders) => Some(format!("A file in {folders} was removed or added after {name} started.")),
+    })
+}
+
+/// The paths that have changed since the service started.
+pub struct Changes {
+    pub files: Vec<String>,
+    folders: Vec<String>,
+}
+
+pub fn changes(service: &Service, here: &Identity, counts_doubts: bool) -> anyhow::Result<Changes> {
     let (started, ready) =
         service.started.zip(service.ready).context("the time of the service's start is not known")?;
     let mut watched = Watched::of_unit(service)?;
@@ -54,11 +69,7 @@ pub fn restart_cause(service: &Service, here: &Identity, counts_doubts: bool) ->
     }
     let files = [changed(watched.files.difference(&watched.defaults), started)?, changed(&watched.defaults, ready)?];
     let folders = [changed(&watched.folders, started)?, changed(&watched.shared_folders, ready)?];
-    Ok(match (text::few(files.concat(), 3), text::few(folders.concat(), 3)) {
-        (files, _) if !files.is_empty() => Some(format!("{files} changed after {name} started.")),
-        (_, folders) if folders.is_empty() => None,
-        (_, folders) => Some(format!("A file in {folders} was removed or added after {name} started.")),
-    })
+    Ok(Changes { files: files.concat(), folders: folders.concat() })
 }
 
 fn changed<'a>(paths: impl IntoIterator<Item = &'a PathBuf>, since: ClockReading) -> anyhow::Result<Vec<String>> {

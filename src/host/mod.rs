@@ -10,6 +10,7 @@ mod files;
 mod find_service;
 pub mod fitness;
 mod identity;
+pub mod installation;
 mod openrc;
 mod process;
 mod rancher;

@@ -17,7 +17,7 @@ const DEBIAN_MARKER: &str = "/run/reboot-required";
 const SUSE_MARKER: &str = "/run/reboot-needed";
 
 #[derive(Debug, PartialEq, Eq)]
-enum Family {
+pub(super) enum Family {
     Debian,
     RedHat,
     Suse,
@@ -32,11 +32,7 @@ pub async fn restart_cause(may_be_slow: bool) -> RestartCause {
     if files::exists(&files::system(SUSE_MARKER))? {
         return Ok(Some(format!("{SUSE_MARKER} exists.")));
     }
-    let release = match files::read(&files::system("/etc/os-release"))? {
-        Some(release) => release,
-        None => files::read(&files::system("/usr/lib/os-release"))?.context("the host has no /etc/os-release")?,
-    };
-    match family(&release)? {
+    match this_family()? {
         Family::Debian => new_kernel(),
         Family::Suse => Ok(None),
         Family::RedHat => {
@@ -44,6 +40,14 @@ pub async fn restart_cause(may_be_slow: bool) -> RestartCause {
             ask_needs_restarting().await
         }
     }
+}
+
+pub(super) fn this_family() -> anyhow::Result<Family> {
+    let release = match files::read(&files::system("/etc/os-release"))? {
+        Some(release) => release,
+        None => files::read(&files::system("/usr/lib/os-release"))?.context("the host has no /etc/os-release")?,
+    };
+    family(&release)
 }
 
 fn family(os_release: &str) -> anyhow::Result<Family> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::clock::ClockReading;
@@ -47,6 +47,15 @@ pub struct Service {
 }
 
 impl Service {
+    pub fn is_down(&self) -> bool {
+        self.manager.is_some() && !self.is_running
+    }
+
+    /// Whether it is known to have stopped or started since `moment`, which is on this host's clock.
+    pub fn was_disturbed_since(&self, moment: Timestamp) -> bool {
+        self.is_down() || self.started.is_some_and(|started| !started.is_before(moment))
+    }
+
     pub(super) fn runs_a_kubelet(&self) -> bool {
         self.name == "kubelet" || self.program.as_ref().is_some_and(|path| path.ends_with("kubelet"))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
@@ -84,16 +85,26 @@ impl SnapshotCommand {
         Ok(Self { program, arguments, environment, unit, uses_s3 })
     }
 
+    /// fapolicyd trusts only what came in a package, so it refuses a program from the tarball.
+    fn why_not_run(&self, error: &io::Error) -> String {
+        if error.kind() != io::ErrorKind::PermissionDenied || !files::system("/etc/fapolicyd/rules.d").is_dir() {
+            return format!("it could not be run: {error}");
+        }
+        format!(
+            "it could not be run: {error}. If fapolicyd is on, add the rule `allow perm=any all : path={}` to /etc/fapolicyd/rules.d/80-rke2.rules, and run `fagenrules --load`",
+            self.program.display()
+        )
+    }
+
     /// The call's deadline bounds it: a large snapshot may take minutes to upload.
     pub async fn run(&self) -> SnapshotAttempt {
-        let finished = match program::run(Command::new(&self.program).args(&self.arguments).envs(&self.environment))
-            .await
-        {
-            Ok(finished) => finished,
-            Err(error) => {
-                return SnapshotAttempt::Failed { cause: format!("it could not be run: {error}"), journal: Vec::new() };
-            }
-        };
+        let finished =
+            match program::run(Command::new(&self.program).args(&self.arguments).envs(&self.environment)).await {
+                Ok(finished) => finished,
+                Err(error) => {
+                    return SnapshotAttempt::Failed { cause: self.why_not_run(&error), journal: Vec::new() };
+                }
+            };
         let output = format!("{}\n{}", finished.stdout, finished.stderr);
         // It exits with 0 even if etcd gave no snapshot, or the disk was full.
         if let Some(saved) = saved(&output, self.uses_s3).filter(|_| finished.status.success()) {

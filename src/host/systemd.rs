@@ -23,6 +23,8 @@ const SURVIVOR_NOTES: [&str; 3] =
 const TOOL_LIMIT: Duration = Duration::from_secs(30);
 /// A unit that does not notify is active the moment it is forked, crash loop or not.
 const SURVIVAL: Duration = Duration::from_secs(2);
+/// A start may fail once or twice for a port that is not free yet.
+const CRASH_LOOP: usize = 3;
 
 /// systemd makes this folder when it boots the host.
 pub(super) fn runs_the_host() -> bool {
@@ -132,7 +134,7 @@ async fn current_unit(name: &str) -> anyhow::Result<Unit> {
     show_one(&properties, name).await
 }
 
-/// Returns the unit's invocation ID, by which `restart` tells the new process from the old.
+/// Returns the unit's invocation ID, by which `Start` tells the new process from the old.
 pub async fn prepare_restart(progress: &Progress, name: &str) -> Outcome<String> {
     progress.waiting(Code::NotBack, format!("restarting {name}"));
     let unit = current_unit(name).await.map_err(|error| not_restarted(name, &error))?;
@@ -143,28 +145,49 @@ pub async fn prepare_restart(progress: &Progress, name: &str) -> Outcome<String>
     Ok(unit.get("InvocationID").into())
 }
 
-/// Returns a moment when the old process was dead and the new one had not yet done anything.
-pub async fn restart(progress: &Progress, name: &str, old_invocation: &str) -> Outcome<Timestamp> {
-    let failed = |error| not_restarted(name, &error);
-    let asked = Instant::now();
-    tool("systemctl", &["restart", "--no-block", "--", name]).await.map_err(failed)?;
-    progress.mark_changed();
-    let mut polls = 0;
-    loop {
-        let unit = show_one(PROPERTIES, name).await.map_err(failed)?;
-        let is_new = unit.get("InvocationID") != old_invocation;
-        let age = unit.age().unwrap_or(asked.elapsed()).min(asked.elapsed());
-        match unit.get("ActiveState") {
-            "active" if is_new && (age >= SURVIVAL || !matches!(unit.get("Type"), "simple" | "exec")) => {
-                return Ok(Timestamp::now() - age);
+/// A restart that has been sent.
+pub struct Start<'a> {
+    name: &'a str,
+    asked: Instant,
+    /// The old process's, and then that of each new one that was seen.
+    invocations: Vec<String>,
+}
+
+impl<'a> Start<'a> {
+    pub async fn send(progress: &Progress, name: &'a str, old_invocation: String) -> Outcome<Self> {
+        let asked = Instant::now();
+        tool("systemctl", &["restart", "--no-block", "--", name]).await.map_err(|error| not_restarted(name, &error))?;
+        progress.mark_changed();
+        Ok(Self { name, asked, invocations: vec![old_invocation] })
+    }
+
+    /// Returns a moment when the old process was dead and the new one had not yet done anything.
+    pub async fn wait_until_active(&mut self, progress: &Progress, gives_up_on_crashes: bool) -> Outcome<Timestamp> {
+        let (name, mut polls) = (self.name, 0);
+        loop {
+            let unit = show_one(PROPERTIES, name).await.map_err(|error| not_restarted(name, &error))?;
+            let invocation = unit.get("InvocationID").to_owned();
+            let is_new = invocation != self.invocations[0];
+            if !invocation.is_empty() && !self.invocations.contains(&invocation) {
+                self.invocations.push(invocation);
             }
-            "failed" if is_new => {
-                return Err(Code::NotBack.because(format!("{name} failed to start ({}).", unit.get("Result"))));
+            let age = unit.age().unwrap_or(self.asked.elapsed()).min(self.asked.elapsed());
+            let crashes = self.invocations.len().saturating_sub(2);
+            match unit.get("ActiveState") {
+                _ if gives_up_on_crashes && crashes >= CRASH_LOOP => {
+                    return Err(Code::NotBack.because(format!("{name} has crashed {crashes} times since its restart.")));
+                }
+                "active" if is_new && (age >= SURVIVAL || !matches!(unit.get("Type"), "simple" | "exec")) => {
+                    return Ok(Timestamp::now() - age);
+                }
+                "failed" if is_new => {
+                    return Err(Code::NotBack.because(format!("{name} failed to start ({}).", unit.get("Result"))));
+                }
+                _ => progress.waiting(Code::NotBack, format!("restarting {name}: the unit is {}", unit.state())),
             }
-            _ => progress.waiting(Code::NotBack, format!("restarting {name}: the unit is {}", unit.state())),
+            tokio::time::sleep(backoff(Duration::from_millis(50), polls / 20, Duration::from_millis(500))).await;
+            polls += 1;
         }
-        tokio::time::sleep(backoff(Duration::from_millis(50), polls / 20, Duration::from_millis(500))).await;
-        polls += 1;
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use noderoll_core::claim::NeedReason;
 use noderoll_core::licence::{Licence, Uptime};
 use noderoll_core::model::{Machine, from_json};
@@ -42,6 +43,8 @@ pub struct Carry {
     pub jobs: Vec<Job>,
     pub forks: usize,
     pub takes_snapshot: bool,
+
+    // For `planned` and `closed`.
     /// The run is meant for the whole cluster, since nothing such as `--limit` narrows it.
     pub is_whole: bool,
 
@@ -57,6 +60,8 @@ pub struct Carry {
     /// Another server could do the API work.
     pub has_spare: bool,
     pub reboot_command: String,
+    /// The turn has stopped, and the call is part of its rollback.
+    pub rolls_back: bool,
 
     // For `closed`.
     pub stops: Vec<Stop>,
@@ -73,6 +78,8 @@ pub struct PlannedHost {
     pub part: Part,
     /// None for a parked node whose host could not be asked.
     pub facts: Option<HostFacts>,
+    /// Whether it has each reason that a ready-made playbook has judged. That outranks `facts`.
+    pub surveyed: BTreeMap<NeedReason, bool>,
 }
 
 /// A host's part in the run.
@@ -139,6 +146,34 @@ pub struct TurnCarry {
     pub pods_moved: usize,
     /// Whether the interruptions have been measured up to now.
     pub is_measured: bool,
+    pub snapshot: Option<String>,
+
+    // For a rollback.
+    pub is_server: bool,
+    /// An earlier run took the node out, and may have restarted it.
+    pub resumes: bool,
+    /// What its kubelet ran before any run took it out.
+    pub version_before: String,
+    /// When the turn began, on the node's own clock.
+    pub began_on_node: Timestamp,
+}
+
+impl PlannedHost {
+    fn apply_survey(&mut self) {
+        if let Some(HostFacts { reasons, .. }) = &mut self.facts {
+            reasons.retain(|reason| !self.surveyed.contains_key(reason));
+            reasons.extend(self.surveyed.iter().filter(|(_, has_it)| **has_it).map(|(reason, _)| *reason));
+        }
+    }
+}
+
+impl TurnCarry {
+    fn begin_rollback(&mut self) {
+        (self.step, self.late_restarts) = (Some(Step::RollbackBegun), 0);
+        (self.seen.is_rolling_back, self.seen.needs_nothing) = (true, false);
+        // The turn's own restart must not pass for that of the rollback.
+        self.options.remove("restarted_at");
+    }
 }
 
 impl Carry {
@@ -148,6 +183,10 @@ impl Carry {
             Some(carry) => from_json(&carry).map_err(|_| invalid("carry is for the role alone. Leave it out."))?,
             None => Self::default(),
         };
+        if carry.rolls_back && !carry.turn.seen.is_rolling_back {
+            carry.turn.begin_rollback();
+        }
+        carry.hosts.iter_mut().for_each(PlannedHost::apply_survey);
         given.extend(carry.turn.options.clone());
         if let Some(job) = &carry.job {
             given.extend(job.arguments()?);

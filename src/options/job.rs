@@ -17,11 +17,12 @@ use crate::failure::{Outcome, invalid};
 /// It opens the name of each of the role's variables.
 pub const PREFIX: &str = "rke2_rolling_restart_";
 
-const TASK_FILES: [(&str, Step); 4] = [
+const TASK_FILES: [(&str, Step); 5] = [
     ("before_drain_tasks", Step::BeforeDrainTasks),
     ("before_restart_tasks", Step::BeforeRestartTasks),
     ("verify_tasks", Step::VerifyTasks),
     ("after_restart_tasks", Step::AfterRestartTasks),
+    ("rollback_tasks", Step::RollbackTasks),
 ];
 
 #[derive(Default, Deserialize)]
@@ -34,8 +35,9 @@ pub struct Job {
     tasks: BTreeMap<String, String>,
     pub has_command: bool,
     has_service: bool,
-    /// `finish_by`, where the controller has read a time in it. Only that knows the user's time zone.
-    finish_at: Option<Deadline>,
+    /// The end of `window`, and `finish_by` where that is a time. The controller has read them, since only that knows
+    /// the user's time zone.
+    ends: Vec<Deadline>,
     /// `finish_by` otherwise.
     finish_in: String,
 }
@@ -78,9 +80,13 @@ impl Job {
     }
 
     /// `began` is when the role started, in seconds since 1970.
-    pub fn deadline(&self, began: f64) -> Outcome<Option<Deadline>> {
+    pub fn deadlines(&self, began: f64) -> Outcome<Vec<Deadline>> {
+        Ok(self.ends.iter().cloned().chain(self.end_of_duration(began)?).collect())
+    }
+
+    fn end_of_duration(&self, began: f64) -> Outcome<Option<Deadline>> {
         if self.finish_in.is_empty() {
-            return Ok(self.finish_at.clone());
+            return Ok(None);
         }
         let is_bare_number = self.finish_in.parse::<f64>().is_ok();
         let problem = match duration(&self.finish_in) {
@@ -89,7 +95,7 @@ impl Job {
             Some(time) => {
                 let at = began + time.as_secs_f64();
                 let shown = Stamp::from(Timestamp::from_second(at as i64).unwrap_or_default()).to_string();
-                return Ok(Some(Deadline { at, shown }));
+                return Ok(Some(Deadline { at, shown, ..Deadline::default() }));
             }
         };
         Err(invalid(format!(
@@ -99,7 +105,7 @@ impl Job {
     }
 
     fn check(&self, route: &Route) -> Outcome<()> {
-        let has_deadline = self.deadline(0.0)?.is_some();
+        let has_deadline = !self.deadlines(0.0)?.is_empty();
         let mistake = if route.method != Method::Reboot && self.has_service && self.has_command {
             format!("Give {PREFIX}service or {PREFIX}restart_command, not both.")
         } else if !route.skips_api {
@@ -107,7 +113,9 @@ impl Job {
         } else if route.method != Method::Service || self.has_command {
             "With skip_checks: [api], only a restart of the service can be proved, not a command or reboot.".into()
         } else if has_deadline {
-            "With skip_checks: [api], no run can go on where another ended. Remove finish_by.".into()
+            "With skip_checks: [api], no run can go on where another ended. Remove finish_by and window.".into()
+        } else if route.has_rollback() {
+            "With skip_checks: [api], no node can be put back in service by a rollback. Remove rollback_tasks, or use the playbook rke2_rolling_restart.".into()
         } else if self.words("only_if").iter().any(|reason| reason == "version") {
             "With skip_checks: [api], no node's version can be read. Remove version from only_if.".into()
         } else {
@@ -130,7 +138,7 @@ mod tests {
     #[test]
     fn a_duration_counts_from_the_start_of_the_role() {
         for (given, seconds) in [("4h", 14400.0), ("1H 30 Min", 5400.0), ("10 minutes", 600.0), ("1.5h", 5400.0)] {
-            assert_eq!(job(json!({"finish_in": given})).deadline(100.0).unwrap().unwrap().at, 100.0 + seconds);
+            assert_eq!(job(json!({"finish_in": given})).deadlines(100.0).unwrap()[0].at, 100.0 + seconds);
         }
     }
 
@@ -143,6 +151,7 @@ mod tests {
             (json!({"options": without_api, "method": "auto"}), "only a restart of the service"),
             (json!({"options": without_api, "finish_in": "1h"}), "Remove finish_by"),
             (json!({"options": {"skip_checks": ["api"], "only_if": ["version"]}}), "Remove version"),
+            (json!({"options": without_api, "tasks": {"rollback_tasks": "undo.yml"}}), "Remove rollback_tasks"),
             (json!({"finish_in": "330"}), "unquoted 5:30"),
             (json!({"finish_in": "5.3"}), "unquoted 5:30"),
             (json!({"finish_in": "1h30"}), "neither a duration"),

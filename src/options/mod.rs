@@ -42,6 +42,7 @@ use crate::kube::client::Connection;
 use crate::kube::health::HealthOptions;
 
 const LONGEST_NAME: usize = 253;
+pub const UPDATES_NEED_PATCH: &str = "only_if has updates, which only the playbook noderoll.k8s.patch looks for.";
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "lowercase")]
@@ -68,6 +69,8 @@ enum State {
     Snapshotted,
     Paused,
     Resumed,
+    Parked,
+    Unparked,
     Status,
     Continued,
     Closed,
@@ -94,6 +97,8 @@ pub enum Task {
     Snapshotted { host: HostOptions },
     Paused { holder: String, reason: String },
     Resumed,
+    Parked { name: String, holder: String, drain: DrainOptions, health: HealthOptions },
+    Unparked { name: String },
     Status { run: Run },
     Continued(Box<StepOptions>),
     Closed(CloseOptions),
@@ -196,12 +201,15 @@ fn task(state: State, args: &Args, mut restart: RestartOptions, roll: RollOption
             Task::Paused { holder, reason }
         }
         State::Resumed => Task::Resumed,
+        State::Parked => Task::Parked { name: required?, holder, drain: roll.drain, health: roll.health },
+        State::Unparked => Task::Unparked { name: required? },
         State::Status => Task::Status { run: Run { holder: String::new(), anonymous: false, ..roll.run } },
         State::Continued | State::Closed => {
             let step = carry.turn.step.unwrap_or(Step::Begun);
             // The other steps only read the host, and the role has seen to it that this can be done.
             restart.host.has_command |= carry.turn.has_command || step != Step::Restarted;
             restart.is_on_the_node = true;
+            restart.gives_up_on_crashes = carry.turn.route.has_rollback();
             Task::Continued(Box::new(StepOptions { step, carry, restart, roll, restarted_at }))
         }
     })
@@ -232,8 +240,9 @@ fn check_together(
         }
         Deferred if roll.scope.nodes.is_empty() => "deferred needs nodes: all those of the roll.",
         Rolled if roll.skip_api && !roll.wanted.only_if.is_empty() => {
-            "only_if needs the API, to tell whether a roll has left the node out. Leave it or skip_checks: [api] out."
+            "only_if needs the API, to tell whether a roll has stopped at the node. Remove it, or skip_checks: [api]."
         }
+        Rolled if roll.wanted.only_if.contains(&NeedReason::Updates) => UPDATES_NEED_PATCH,
         Rolled if waits_for_reboots && !has_command => {
             "only_if has reboot_required, which a restart of the service never clears. Give a restart_command that reboots."
         }

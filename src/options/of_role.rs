@@ -26,6 +26,7 @@ pub struct CloseOptions {
     pub progress: RunProgress,
     /// One for each id, with the nodes that the run leaves for the next or has passed over.
     pub scopes: Vec<Scope>,
+    pub is_whole: bool,
 }
 
 /// The state whose rules the options of this step follow.
@@ -34,7 +35,7 @@ pub(super) fn state_of(step: Option<Step>) -> Outcome<State> {
         Step::Prepared => State::Prepared,
         Step::Confirmed => State::Confirmed,
         Step::Proved => State::Proved,
-        Step::Restored => State::Restored,
+        Step::Restored | Step::Withdrawn | Step::RolledBack => State::Restored,
         Step::Finished => State::Finished,
         _ => State::Continued,
     })
@@ -51,6 +52,6 @@ impl CloseOptions {
             let scope = read_roll(arguments, State::Closed, &carry, false)?.0.scope;
             scopes.push(Scope { passed_over: passed_over.keys().cloned().collect(), ..scope });
         }
-        Ok(Self { run, stops: carry.stops, progress: carry.run, scopes })
+        Ok(Self { run, stops: carry.stops, progress: carry.run, scopes, is_whole: carry.is_whole })
     }
 }

@@ -28,6 +28,8 @@ pub struct RestartOptions {
     pub reboots: bool,
     /// The role has sent the call to the node's own host, whatever that calls itself.
     pub is_on_the_node: bool,
+    /// A unit that crashes again and again has failed. Without a way back, it gets until the deadline to recover.
+    pub gives_up_on_crashes: bool,
 }
 
 impl RestartOptions {
@@ -48,6 +50,7 @@ impl RestartOptions {
             skip_host: skips(args, "host"),
             reboots: auto_or_flag(args, "expect_reboot")? == Some(true),
             is_on_the_node: false,
+            gives_up_on_crashes: false,
         })
     }
 }

@@ -28,7 +28,7 @@ const fn switch(name: &'static str, default: &'static str) -> Spec {
 pub const STATES: &[&str] = &[
     "healthy", "cordoned", "uncordoned", "drained", "prepared", "confirmed", "restarted", "proved", "restored",
     "finished", "rolled", "halted", "deferred", "released", "planned", "inspected", "snapshotted", "paused", "resumed",
-    "status", "continued", "closed", "cordon", "uncordon", "drain",
+    "parked", "unparked", "status", "continued", "closed", "cordon", "uncordon", "drain",
 ];
 
 pub const OPTIONS: &[Spec] = &[
@@ -84,7 +84,7 @@ pub const OPTIONS: &[Spec] = &[
     option("restarted_at", Text),
     option("expect_reboot", Raw).default("false"),
     option("expect_version", Raw),
-    option("only_if", List).choices(&["version", "config", "certificates", "reboot_required"]),
+    option("only_if", List).choices(&["version", "config", "certificates", "reboot_required", "updates"]),
     option("reasons", Mapping).at_most(MOST_NAMES),
     option("quorum", Mapping),
     option("apiserver_port", Int),

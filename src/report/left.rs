@@ -10,6 +10,8 @@ pub struct Aftermath {
     pub left: Option<(String, Left)>,
     /// Only work was in the way, and the node is as it was. So a roll can go on without it.
     pub is_deferrable: bool,
+    /// The role will try to bring the node back, so it is too early to say how that is left.
+    pub rollback_follows: bool,
 }
 
 pub enum Advice {
@@ -62,12 +64,12 @@ impl Aftermath {
             Advice::Journal(line) => format!("From `journal`: {}", text::sentence(&text::clip(line, 250))),
             Advice::ReadTheJournal => "Look at the node's service and its journal.".into(),
             Advice::InstallTheVersion => "Install that version on the node, or correct expect_version. Going back from a newer one needs skip_checks: [version].".into(),
-            Advice::NarrowTheCheckBefore => "If that is known and unrelated, set tolerate_existing: true, or leave it out with health_exclude_namespaces or health_exclude_selector.".into(),
+            Advice::NarrowTheCheckBefore => "If that is known and unrelated, set tolerate_existing: true, or exclude it with health_exclude_namespaces or health_exclude_selector.".into(),
             Advice::NarrowTheCheckAfter => {
-                "What cannot come back can be left out with health_exclude_namespaces or health_exclude_selector.".into()
+                "What cannot come back can be excluded with health_exclude_namespaces or health_exclude_selector.".into()
             }
         });
-        let left = self.left.as_ref().map(|(node, left)| left.words(node));
+        let left = self.left.as_ref().filter(|_| !self.rollback_follows).map(|(node, left)| left.words(node));
         let surges = (!self.undone_surges.is_empty())
             .then(|| format!("The surge of {} is undone.", text::few(&self.undone_surges, 3)));
         advice.into_iter().chain(surges).chain(left).collect::<Vec<_>>().join(" ")

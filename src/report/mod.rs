@@ -9,6 +9,7 @@ mod losses;
 mod message;
 mod plan;
 mod plan_table;
+pub mod role_words;
 mod status;
 mod stored;
 mod success;
@@ -46,7 +47,7 @@ use crate::progress::Progress;
 
 const DIAGNOSTICS_VERSION: u32 = 1;
 /// What steers the role, and explains nothing.
-const ROLE_KEYS: [&str; 4] = ["carry", "next", "row", "schedule"];
+const ROLE_KEYS: [&str; 5] = ["carry", "next", "rollback", "row", "schedule"];
 
 #[derive(Default)]
 pub struct Report {

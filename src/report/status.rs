@@ -42,7 +42,7 @@ impl Status {
         parts.extend(self.rolls.is_empty().then(|| "No roll is under way.".into()));
         parts.extend(self.pause.as_ref().map(ToString::to_string));
         let idle = text::few(self.idle().map(|out| &out.node), 5);
-        parts.extend((!idle.is_empty()).then(|| format!("Left out: {idle}.")));
+        parts.extend((!idle.is_empty()).then(|| format!("Still out: {idle}.")));
         parts.extend(self.last_failure.as_ref().map(|failure| format!("{}: see `last_failure`.", origin(failure))));
         parts.join(" ")
     }
@@ -61,7 +61,7 @@ impl Status {
         lines.extend(self.pause.as_ref().map(ToString::to_string));
         lines.extend((!self.parked.is_empty()).then(|| format!("Parked: {}.", text::few(&self.parked, 20))));
         let idle = text::few(self.idle().map(|out| &out.node), 20);
-        lines.extend((!idle.is_empty()).then(|| format!("Left out, for the next run to finish first: {idle}.")));
+        lines.extend((!idle.is_empty()).then(|| format!("Still out, for the next run to finish first: {idle}.")));
         lines.extend(self.last_failure.as_ref().map(|failure| format!("{}: {}", origin(failure), failure.msg)));
         lines
     }

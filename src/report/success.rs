@@ -68,6 +68,12 @@ pub enum Success {
     },
     /// With the pause that has ended.
     Resumed(Option<Pause>),
+    Parked {
+        was_drained: bool,
+    },
+    Unparked {
+        stays_cordoned: bool,
+    },
     Status(Box<Status>),
     Released {
         nodes: BTreeSet<String>,
@@ -206,6 +212,14 @@ impl Success {
                 format!("The pause by {by} ({reason}) has ended. Run the roll again, and it goes on from where it was.")
             }
             Self::Resumed(None) => "Rolls were not paused.".into(),
+            Self::Parked { was_drained: true } => format!("{node} is parked: {}.", report.drain_summary()),
+            Self::Parked { was_drained: false } => format!("{node} is parked. It is not Ready, so it was not drained."),
+            Self::Unparked { stays_cordoned: false } => {
+                format!("{node} is no longer parked, and is schedulable. Run the jobs that it has missed.")
+            }
+            Self::Unparked { stays_cordoned: true } => {
+                format!("{node} is no longer parked. It stays cordoned, since a roll or someone else has cordoned it.")
+            }
             Self::Status(status) => status.summary(),
             Self::Released { nodes } if !nodes.is_empty() => {
                 format!("Released {}. Nothing was proved, so check the cluster's health.", text::few(nodes, 10))
@@ -256,6 +270,8 @@ impl Success {
             Self::Deferred { .. } => "leave the rest of the roll to the next run".into(),
             Self::Paused { .. } => "pause all rolls".into(),
             Self::Resumed(_) => "end the pause".into(),
+            Self::Parked { .. } => format!("park {node}, and move {pods}"),
+            Self::Unparked { .. } => format!("unpark {node}"),
             Self::Restored(_) => format!("prove that {node} is back, and lift the roll's cordon"),
             Self::Finished => format!("end the claim on {node}"),
             Self::Rolled { .. } => format!("move {pods}, restart {node}, and prove that it is back"),

@@ -35,7 +35,8 @@ pub async fn closed(cx: &Context, options: &CloseOptions) -> Outcome<Success> {
 }
 
 /// With nothing deferred, this ends the roll, so that the next run is a new one.
-async fn leave_to_the_next_run(cx: &Context, CloseOptions { run, progress, scopes, .. }: &CloseOptions) -> Outcome<()> {
+async fn leave_to_the_next_run(cx: &Context, options: &CloseOptions) -> Outcome<()> {
+    let CloseOptions { run, progress, scopes, is_whole, .. } = options;
     let api = cx.connect().await?;
     let mut reasons: Vec<_> = progress.deferred().into_iter().map(|(_, deferral)| deferral.why.as_str()).collect();
     reasons.dedup();
@@ -46,6 +47,9 @@ async fn leave_to_the_next_run(cx: &Context, CloseOptions { run, progress, scope
                 ledger.defer(&why, caller(api, run, scope));
             }
             ledger.close(caller(api, run, scope));
+            // A run that is limited to some hosts may be only a part of an upgrade.
+            let is_through = progress.is_complete(false) && (*is_whole || scope.work.version.is_none());
+            ledger.snapshot.take_if(|snapshot| is_through && snapshot.is_of(scope));
         }
     })
     .await
@@ -80,6 +84,7 @@ fn describe(cx: &Context, progress: &RunProgress, has_stopped: bool) {
     cx.report.for_the_role.replace(json!({
         "lines": lines,
         "complete": !has_stopped && progress.is_complete(cx.check_mode),
+        "is_short": !deferred.is_empty() || !progress.shortfalls.is_empty(),
         "deferred": deferred.iter().map(|(member, _)| &member.node).collect::<Vec<_>>(),
         "parked": parked.map(|(node, _)| node).collect::<Vec<_>>(),
         "paused": progress.pause(),

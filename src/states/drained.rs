@@ -1,4 +1,4 @@
-//! `drained`: cordons a node and empties it, by kubectl's rules.
+//! `drained`: cordons a node and empties it, by kubectl's rules. `parked` does so by those of a roll.
 
 use noderoll_core::drain::{DrainOptions, Goal, KeepAvailable};
 use noderoll_core::model::Cordon;
@@ -16,7 +16,7 @@ pub async fn drained(
     cx: &Context,
     name: &str,
     holder: &str,
-    options: &DrainOptions,
+    (options, goal): (&DrainOptions, Goal),
     health: &HealthOptions,
 ) -> Outcome<Success> {
     let (api, node) = cx.find_node(name).await?;
@@ -26,8 +26,7 @@ pub async fn drained(
         _ => Some(ClusterWatch::for_drain(api).await?),
     };
     let source = cluster.clone().map_or_else(|| ClusterSource::OnDemand(Box::default()), ClusterSource::Watched);
-    let mut drain =
-        Drain::start(api, cx.progress(), &cx.report.drain, options, &node.name, Goal::Drained, source).await?;
+    let mut drain = Drain::start(api, cx.progress(), &cx.report.drain, options, &node.name, goal, source).await?;
     drain.examine(&[], false).await?;
     let gates = CordonGates::start(cx, api, health).await?;
     // The drain that emptied the node may itself be what keeps a gate closed.

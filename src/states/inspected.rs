@@ -1,27 +1,25 @@
 //! `inspected`: which node this host is, and why it needs a restart.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use noderoll_core::claim::{NeedReason, Wanted};
-use noderoll_core::model::Path;
-use noderoll_core::steps::{Method, Route, Step};
+use noderoll_core::steps::{Method, Route};
 use noderoll_core::text;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::call::Context;
 use crate::failure::{Code, Outcome, invalid};
-use crate::host::{self, Identity, Manager, RestartCause, Service, certificates, config, fitness, reboot, static_pods};
-use crate::kube::client::{Api, Connection, Request, Source};
+use crate::host::{
+    self, Identity, Manager, RestartCause, Service, certificates, config, fitness, installation, reboot, static_pods,
+};
 use crate::kube::nodes::api_server;
 use crate::options::{HostFacts, HostOptions, RestartOptions};
 use crate::report::{Host, Success};
-use crate::turn::{Restart, quorum, read_host};
+use crate::turn::own_node::{self, connection, is_api_ready};
+use crate::turn::{Restart, read_host};
 
 const HOST_REASONS: [NeedReason; 3] = [NeedReason::Config, NeedReason::Certificates, NeedReason::RebootRequired];
-const NODE_LIMIT: Duration = Duration::from_secs(3);
 
 /// With `route`, it is the role that asks, for a host that it will roll that way.
 pub async fn inspected(
@@ -62,6 +60,12 @@ pub async fn inspected(
                 Err(anyhow!("{error:#}"))
             }
         };
+        let installs = route.is_some_and(Route::has_tasks_before_restart) && !matches!(found, Ok(None));
+        if installs && installation::is_provisioned_by_rancher(&here) {
+            return Err(invalid(
+                "Rancher provisions this node, and its agent would undo the upgrade. Change the version in Rancher instead.",
+            ));
+        }
         causes.push((NeedReason::Version, found));
     }
     let (mut reason_details, mut reasons_unknown) = (BTreeMap::new(), BTreeMap::new());
@@ -71,6 +75,7 @@ pub async fn inspected(
             Err(error) => drop(reasons_unknown.insert(reason, cause(&error))),
         }
     }
+    let installation = route.map(|_| installation::describe(&service, &here));
     let host = Host {
         node: here.name(),
         node_source: if here.certified_name.is_some() { "certificate" } else { "hostname" },
@@ -91,7 +96,9 @@ pub async fn inspected(
     let (agentless, static_pods) = (json!(host.agentless), json!(host.static_pods));
     let (machine, reasons) = (host.machine.clone(), host.reasons.clone());
     let facts = HostFacts { server: here.server, agentless, static_pods, machine, reasons, obstacles };
-    cx.report.for_the_role.replace(json!({"carry": facts}));
+    let mut keys = json!({"carry": facts});
+    installation.into_iter().for_each(|installation| keys["installation"] = installation);
+    cx.report.for_the_role.replace(keys);
     Ok(Success::Inspected(host.into()))
 }
 
@@ -103,7 +110,7 @@ async fn obstacles(
     (service, here): (&Service, &Identity),
 ) -> Outcome<Vec<String>> {
     // The user's own tasks may be what installs the program.
-    let may_come = route.tasks.iter().any(|tasks| *tasks < Step::Restarted);
+    let may_come = route.has_tasks_before_restart();
     let is_doubtful = match options.host.has_command {
         true => !may_come && !options.command.is_empty(),
         false => service.manager != Some(Manager::Systemd),
@@ -156,7 +163,7 @@ async fn judge(
         NeedReason::Config => (begin("the config has changed"), config::restart_cause(service, here, counts_doubts)),
         NeedReason::Certificates => (begin("a certificate is due"), certificates::restart_cause(service, here).await),
         NeedReason::RebootRequired => (begin("a reboot is required"), reboot::restart_cause(is_asked).await),
-        NeedReason::Version => unreachable!("the version is read from the Node"),
+        NeedReason::Version | NeedReason::Updates => unreachable!("the host is not asked for {reason:?}"),
     };
     match found {
         Err(error) if is_asked && error.is::<certificates::NotRenewed>() => {
@@ -173,27 +180,8 @@ fn cause(error: &anyhow::Error) -> String {
     text::sentence(&text::quote(&format!("{error:#}")))
 }
 
-fn connection(kubeconfig: PathBuf) -> Connection {
-    Connection { kubeconfig: Some(Source::Files(vec![kubeconfig])), ..Connection::default() }
-}
-
-async fn is_api_ready(here: &Identity) -> bool {
-    match here.kubeconfig.clone().filter(|_| here.api_server) {
-        Some(kubeconfig) => quorum::is_ready(connection(kubeconfig)).await.is_ok(),
-        None => false,
-    }
-}
-
-/// What the kubelet reports. The program on disk may be newer. It is one try, so that a dead server costs no time.
+/// What the kubelet reports. The program on disk may be newer.
 async fn running_version(here: &Identity) -> anyhow::Result<String> {
-    let ask = async {
-        let api = Api::connect(connection(here.kubelet_kubeconfig.clone())).await;
-        let api = api.map_err(|failure| anyhow!(failure.message))?;
-        let answer = api.send_once(&Request::get(Path::nodes().join(&here.name())), 0).await;
-        let node: Value = serde_json::from_slice(&answer.map_err(|error| anyhow!("{error}"))?)?;
-        let version = node["status"]["nodeInfo"]["kubeletVersion"].as_str().filter(|version| !version.is_empty());
-        version.map(String::from).context("its Node gives none")
-    };
-    let answer = tokio::time::timeout(NODE_LIMIT, ask).await.ok();
-    answer.with_context(|| format!("the API server gave the kubelet no answer in {} s", NODE_LIMIT.as_secs()))?
+    let version = own_node::read(here).await?.kubelet_version;
+    Some(version).filter(|version| !version.is_empty()).context("its Node gives none")
 }

@@ -12,6 +12,7 @@ mod finished;
 mod halted;
 mod healthy;
 mod inspected;
+mod parked;
 mod paused;
 mod planned;
 mod prepared;
@@ -23,7 +24,9 @@ mod rolled;
 mod snapshotted;
 mod status;
 mod uncordoned;
+mod unparked;
 
+use noderoll_core::drain::Goal;
 use serde_json::Value;
 
 use self::restored::Until;
@@ -46,10 +49,13 @@ pub async fn run(mut options: Options, mode: Mode) -> Value {
         }
     };
     let outcome = deadline::guarded(&cx, work).await;
-    let aftermath = match &outcome {
+    let mut aftermath = match &outcome {
         Ok(_) => Aftermath::default(),
         Err(failure) => cleanup::after(&cx, failure).await,
     };
+    if let (Task::Continued(call), Err(failure)) = (&mut options.task, &outcome) {
+        aftermath.rollback_follows = continued::note_failure(&cx, call, failure.code);
+    }
     left_out::warn(&cx, &options.task, &outcome).await;
     let mut result = cx.report.result(&outcome, &aftermath, mode);
     let (left, msg) =
@@ -76,7 +82,9 @@ async fn perform(cx: &Context, task: &mut Task) -> Outcome<Success> {
         Task::Healthy { health } => healthy::healthy(cx, health).await,
         Task::Cordoned { name, holder } => cordoned::cordoned(cx, name, holder).await,
         Task::Uncordoned { name, holder } => uncordoned::uncordoned(cx, name, holder).await,
-        Task::Drained { name, holder, drain, health } => drained::drained(cx, name, holder, drain, health).await,
+        Task::Drained { name, holder, drain, health } => {
+            drained::drained(cx, name, holder, (drain, Goal::Drained), health).await
+        }
         Task::Prepared { name, roll } => prepared::prepared(cx, name, roll).await,
         Task::Confirmed { name, roll, by_command } => confirmed::confirmed(cx, name, roll, *by_command).await,
         Task::Restarted { restart } => restarted::restarted(cx, restart).await,
@@ -96,6 +104,8 @@ async fn perform(cx: &Context, task: &mut Task) -> Outcome<Success> {
         Task::Snapshotted { host } => snapshotted::snapshotted(cx, host).await,
         Task::Paused { holder, reason } => paused::paused(cx, holder, reason).await,
         Task::Resumed => resumed::resumed(cx).await,
+        Task::Parked { name, holder, drain, health } => parked::parked(cx, name, holder, drain, health).await,
+        Task::Unparked { name } => unparked::unparked(cx, name).await,
         Task::Status { run } => status::status(cx, run).await,
         Task::Continued(call) => continued::continued(cx, call).await,
         Task::Closed(options) => closed::closed(cx, options).await,

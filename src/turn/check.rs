@@ -129,10 +129,11 @@ pub fn skew(
     ledger: &Ledger,
     goes_first: impl Fn(&str) -> bool,
 ) -> Option<Skew> {
-    let expected = options.wanted.version.as_ref().filter(|_| !options.skip_version)?;
+    let expected = options.wanted.version.as_ref()?;
     // A node that was left out on its way there goes before the servers, and was let go when they were asked.
     let was_let_go = ledger.claims.get(&node.name).is_some_and(|it| it.owed.version == options.scope.work.version);
-    Skew::of(node, expected, nodes, |server| was_let_go || goes_first(server))
+    let skew = Skew::of(node, expected, nodes, |server| was_let_go || goes_first(server));
+    skew.filter(|skew| !(options.skip_version && skew.can_be_overridden()))
 }
 
 /// Only a warning, since a playbook may make its own batches.

@@ -1,19 +1,22 @@
 //! Restarts a node, by its service or by a command.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use noderoll_core::history::{Agentless, Refusal};
 use noderoll_core::licence::Permission;
 use noderoll_core::model::Node;
 use noderoll_core::text;
+use noderoll_core::timings::CRASH_WATCH;
 
+use super::own_node;
 use crate::call::Context;
 use crate::failure::{Code, Failure, Outcome, invalid};
 use crate::host::{self, CommandFailure, Identity, Manager, RestartCommand, Service, static_pods, systemd};
 use crate::kube::client::Api;
 use crate::options::{HostOptions, RestartOptions};
-use crate::progress::Activity;
+use crate::progress::{Activity, Progress};
 
 pub enum Mechanism {
     Unit(String),
@@ -139,7 +142,7 @@ impl<'a> Restart<'a> {
                 if let verdict @ (Permission::Late | Permission::AlreadySent) = last_word()? {
                     return Ok(Sent::No(verdict));
                 }
-                Some(systemd::restart(progress, unit, &running).await?)
+                Some(self.wait_for_unit(progress, systemd::Start::send(progress, unit, running).await?).await?)
             }
             Mechanism::Command(command) => {
                 let node = self.node_name()?;
@@ -162,6 +165,23 @@ impl<'a> Restart<'a> {
         progress.mark_changed();
         cx.report.node.borrow_mut().restarted_at = Some(restarted_at);
         Ok(Sent::Yes { restarted_at })
+    }
+
+    /// A unit may say that it has started, and crash after that. The proof runs elsewhere and cannot see the unit, so
+    /// where crashes matter, this watches it until the new kubelet has spoken.
+    async fn wait_for_unit(&self, progress: &Progress, mut start: systemd::Start<'_>) -> Outcome<Timestamp> {
+        let gives_up = self.options.gives_up_on_crashes;
+        loop {
+            let started = start.wait_until_active(progress, gives_up).await?;
+            let Some(here) = self.here.as_ref().filter(|here| gives_up && here.certified_name.is_some()) else {
+                return Ok(started);
+            };
+            let heartbeat = own_node::read(here).await.ok().and_then(|node| node.readiness?.last_heartbeat_time);
+            if heartbeat >= Some(started.into()) || Timestamp::now() > started + CRASH_WATCH {
+                return Ok(started);
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
     }
 }
 

@@ -10,8 +10,8 @@ use noderoll_core::transitions::Restoration;
 
 use super::leaders::wait_for_leaders;
 use super::prove::prove;
-use super::settle::Settle;
-use super::{HeldClaim, agentless};
+use super::settle::{Settle, wait_until_still_back};
+use super::{HeldClaim, agentless, wait_out_licence};
 use crate::call::{Turn, Undo, measure};
 use crate::failure::{Code, Outcome, invalid};
 use crate::kube::client::Watch;
@@ -26,6 +26,7 @@ pub struct Subject<'a> {
     pub baseline: Option<Baseline>,
     pub proof: Option<Proof>,
     pub owes_reboot: bool,
+    pub is_withdrawn: bool,
     /// When the turn began, if that was before this call.
     pub since: Option<Stamp>,
 }
@@ -37,6 +38,7 @@ impl<'a> Subject<'a> {
             baseline: claim.phase.attempt().and_then(|attempt| attempt.baseline.clone()),
             proof: claim.phase.proof().cloned(),
             owes_reboot: claim.owed.reboot,
+            is_withdrawn: claim.is_withdrawn,
             since: Some(claim.since),
         }
     }
@@ -101,12 +103,43 @@ pub async fn restore(turn: Turn<'_>, subject: Subject<'_>, moment: Option<Moment
         }
     };
     drop(settle);
-    let reason = if restoration == Restoration::Finished { "RollFinished" } else { "BackInService" };
+    let reason = match restoration {
+        _ if subject.is_withdrawn => "RolledBack",
+        Restoration::Finished => "RollFinished",
+        _ => "BackInService",
+    };
     if restoration == Restoration::AwaitsTasks {
         turn.store().update(|ledger| ledger.keep_for_next_call(name, turn.caller(), turn.options.claim_for)).await?;
     }
     turn.nodes().post_event(turn.node, reason, &Success::Restored(restored.clone()).message(&turn.cx.report)).await;
     Ok(restored)
+}
+
+/// Ends the rollback of a node that was not restarted. The user's tasks have run on it, so it must be seen alive.
+pub async fn put_back_unrestarted(turn: Turn<'_>) -> Outcome<()> {
+    let (name, progress) = (turn.name(), turn.progress());
+    progress.begin(Activity::Settle);
+    let (held, claim) = HeldClaim::take(turn, false, |ledger, caller| ledger.resume(name, caller).cloned()).await??;
+    if let Some(until) = claim.open_licence(turn.caller()) {
+        wait_out_licence(turn.api, progress, until).await;
+    }
+    if let Some(address) = turn.node.agentless {
+        agentless::wait_until_ready(turn, address).await?;
+    } else {
+        wait_until_still_back(turn, claim.capabilities.as_ref()).await?;
+        turn.cx.rivals.wait_to_uncordon(turn.api, progress, name).await?;
+        let may_write = async || may_uncordon(turn, Some(&held)).await;
+        note_cordon(turn, turn.nodes().uncordon(name, Lift::Rolls, may_write).await?);
+    }
+    held.set_ending(true);
+    let end = |ledger: &mut Ledger| match ledger.was_just_finished(name, turn.caller()) {
+        true => Ok(()),
+        false => ledger.end_rollback(name, turn.caller()),
+    };
+    turn.store().update(end).await?;
+    progress.mark_changed();
+    turn.nodes().post_event(turn.node, "RolledBack", &format!("{name} is back in service, with no restart.")).await;
+    Ok(())
 }
 
 async fn prove_with_own_pods<'a>(

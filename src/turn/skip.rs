@@ -9,7 +9,8 @@ use crate::failure::Outcome;
 
 const SKIPPED: &str = "RollSkipped";
 const FINISHED: &str = "RollFinished";
-const TURN_EVENTS: [&str; 5] = ["ReadyToRestart", "Restarting", "RollReleased", SKIPPED, FINISHED];
+const ROLLED_BACK: &str = "RolledBack";
+const TURN_EVENTS: [&str; 6] = ["ReadyToRestart", "Restarting", "RollReleased", SKIPPED, FINISHED, ROLLED_BACK];
 
 /// Whether a node that is parked or unneeded must be proved all the same.
 pub async fn must_prove(turn: Turn<'_>, ledger: &Ledger) -> Outcome<bool> {
@@ -44,7 +45,7 @@ async fn last_turn(turn: Turn<'_>) -> Outcome<LastTurn> {
     let of_turns = events.iter().filter(|event| TURN_EVENTS.contains(&event.reason.as_str()));
     Ok(match of_turns.max_by_key(|event| event.revision()) {
         None => LastTurn::Over,
-        Some(last) if last.reason == FINISHED => LastTurn::Over,
+        Some(last) if last.reason == FINISHED || last.reason == ROLLED_BACK => LastTurn::Over,
         Some(last) if last.message == skip_message(turn) => {
             last.last_seen().map_or(LastTurn::Unfinished, LastTurn::Skipped)
         }

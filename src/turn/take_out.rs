@@ -92,7 +92,7 @@ async fn claim<'a>(
             turn.progress().warn(format!("The claim on {node} is dropped, since its Node has been deleted."))
         });
         if turn.node.roll_holder().is_some() && !ledger.claims.contains_key(name) {
-            turn.progress().warn(format!("The earlier claim on {name} is lost, and with it what the node could do, and was owed, before that roll."));
+            turn.progress().warn(format!("The earlier claim on {name} is lost, and with it what the node could do before that roll, and the steps that it still needed."));
         }
         let to_cordon =
             ledger.claim(name, &options.batch, before, admission(turn.api, options, nodes), options.claim_for)?;

@@ -242,6 +242,13 @@ class Site:
         inventory = self.write("inventory.yml", self.inventory)
         return self.start("ansible-playbook", "-i", inventory, "-e", f"@{variables}", playbook, *flags)
 
+    def job(self, name, *flags, given=None, **settings):
+        """Starts a ready-made playbook. `given` has its own variables."""
+        return self.roll("-e", json.dumps(given or {}), *flags, playbook=PLAYBOOK.with_name(f"{name}.yml"), **settings)
+
+    def versions(self):
+        return [node["status"]["nodeInfo"]["kubeletVersion"] for node in self.call("list", kind="Node")]
+
     def play(self, play, *flags, **settings):
         playbook = self.write("site.yml", [{"hosts": "rke2_cluster", "gather_facts": False, **play}])
         return self.roll(*flags, playbook=playbook, **settings)

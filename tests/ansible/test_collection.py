@@ -12,9 +12,11 @@ from pathlib import Path
 import pytest
 import yaml
 from playing import DEADLINE
+from releases import mirror, publish
 
 from harness import ROOT
 
+NEW = "v1.34.3+rke2r1"
 # The tests have no privileges, so this stands in for sudo: it notes the call, and runs the command as it is.
 SUDO = '#!/bin/sh\necho "$*" >> "$0.log"\nwhile [ "$1" != -u ]; do shift; done\nshift 2\nexec "$@"\n'
 
@@ -87,7 +89,7 @@ def test_an_address_that_may_hold_a_secret_is_refused_and_not_repeated(tmp_path,
 
 @pytest.mark.parametrize(("release", "install"), [("oldest", install_from_git), ("newest", install_tarball)])
 def test_the_installed_collection_rolls_a_cluster(site, release, install):
-    site = site(servers=1, agents=1)
+    site = site(servers=1, agents=1, version="v1.34.2+rke2r1")
     site.use_ansible(release)
     del site.environment["ANSIBLE_ROLES_PATH"]
     install(site)
@@ -103,6 +105,14 @@ def test_the_installed_collection_rolls_a_cluster(site, release, install):
     assert site.restarted() == ["server-1", "agent-1"]
     assert rolled.output.count("once with cargo") == (install is install_from_git)
     shutil.rmtree(site.folder / "target", ignore_errors=True)
+
+    publish(site.folder / "mirror", NEW)
+    with mirror(site.folder / "mirror") as url:
+        site.roll("-e", f"upgrade_version={NEW} upgrade_mirror={url}", playbook="noderoll.k8s.upgrade").succeeded()
+    assert site.versions() == [NEW, NEW]
+    site.write("50-mine.j2", "node-label: [{{ inventory_hostname }}=true]")
+    drop_in = "configure_template=50-mine.j2 configure_drop_in=50-mine"
+    assert "+- agent-1=true" in site.roll("-e", drop_in, playbook="noderoll.k8s.configure").succeeded().output
 
     site.call("workload", name="odd", kind="Pod", node="agent-1")
     waiting = {"waiting": {"reason": "ErrImagePull", "message": "{{ 6 * 7 }}"}}

@@ -23,7 +23,7 @@ def test_the_roles_variables_are_declared_and_documented():
     assert list(defaults) == list(declared)
     for name, option in declared.items():
         assert option.get("default", defaults[name]) == defaults[name]
-    manual = (ROOT / "docs/role.md").read_text()
+    manual = (ROOT / "docs/reference/role.md").read_text()
     assert [name for name in defaults if f"`{name.removeprefix(f'{ROLE}_')}`" not in manual] == []
 
 

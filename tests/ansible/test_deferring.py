@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 from playing import ROLE
 
-from noderoll_controller import hosts, window
+from noderoll_controller import finish_by, hosts
 from noderoll_controller.settings import Refusal
 
 # Clocks in Berlin go forward in the night after this.
@@ -13,15 +13,19 @@ NOW = datetime(2027, 3, 27, 22, 0, tzinfo=UTC).timestamp()
 HOUR = 3600
 
 
-def end_of(finish_by):
-    return window.read(finish_by, NOW)["finish_at"]["at"]
+def end_of(given):
+    return finish_by.read(given, NOW)["ends"][0]["at"]
 
 
 @pytest.mark.parametrize(
     ("given", "hours"),
     [
         ("23:00 UTC", 1),
-        ("22:00Z", 24),
+        ("22:00Z", 0),
+        ("16:00Z", -6),
+        ("15:00Z", 17),
+        ("23:00 UTC+2", -1),
+        ("01:00 UTC+5", -2),
         ("5:30 europe/berlin", 5.5),
         ("05:30+01:00", 6.5),
         ("05:30 UTC-2", 9.5),
@@ -38,7 +42,7 @@ def test_finish_by(given, hours):
 
 @pytest.mark.parametrize("given", ["4h", 330, 5.30, True, "5:3", date(2027, 1, 1)])
 def test_what_is_no_time_is_left_to_the_module(given):
-    assert window.read(given, NOW) == {"finish_in": str(given)}
+    assert finish_by.read(given, NOW) == {"finish_in": str(given), "ends": []}
 
 
 def test_a_time_without_a_zone_is_local():
@@ -148,7 +152,7 @@ def test_a_parked_node_is_passed_over_although_its_host_is_gone(site, serial):
     site.cut_off("agent-2")
     run = site.reporting_play(play={"serial": serial}).failed("agent-2 is unreachable", "no node was touched")
     assert "agent-1 is unreachable" not in run.output
-    assert "noderoll/parked=true" in run.output
+    assert "noderoll.k8s.park" in run.output
     assert "the agents can" in " ".join(run.output.split())
     site.assert_untouched()
 

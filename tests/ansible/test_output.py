@@ -10,7 +10,7 @@ from noderoll_controller import stages
 
 # Of a node's lines, its turn has six. The rest are one in each of eight lists, such as the plan and the recap.
 LINES_PER_NODE = 14
-OTHER_LINES = 52
+OTHER_LINES = 58
 
 
 @pytest.mark.parametrize("release", ["oldest", "current", "newest"])
@@ -37,11 +37,12 @@ def test_a_run_shows_a_few_lines_for_each_node_with_its_place_and_the_time_left(
     assert "PODS is as of now" in output
 
 
-def test_a_failure_is_printed_once(site):
+def test_a_failure_is_printed_once_before_the_task_that_fails(site):
     site = site(servers=1, agents=2)
     site.call("node.on_restart", node="agent-1", unit="fails")
     run = site.roll("--limit=workers").failed("[agent-1] FAILED at restart (code 13)")
-    assert run.output.count("failed to start") == run.output.count("The roll stopped") == 1, run.output
+    told = run.output.partition("Fail if the roll stopped")[0]
+    assert told.count("failed to start") == told.count("The roll stopped") == 1, run.output
     assert "failed to start" in site.module(state="status")["last_failure"]["msg"]
 
 

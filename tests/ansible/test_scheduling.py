@@ -36,7 +36,9 @@ class Play:
         self.done, self.closing = [], None
         hosts = "".join(batches)
         empty = {field.name: "" for field in fields(Settings)}
-        settings = Settings(**empty | {"hooks": {"before_restart_tasks": "/mine.yml"}, "options": {}, "finish_by": {}})
+        settings = Settings(
+            **empty | {"hooks": {"before_restart_tasks": ["/mine.yml"]}, "options": {}, "deadlines": {}}
+        )
         known = {name: Host(name, name) for name in hosts + servers}
         roll = Roll("play", settings=dict.fromkeys(hosts, settings), known=known)
         roll.api_hosts = [known[name] for name in servers]
@@ -46,7 +48,7 @@ class Play:
             self.done += [f"{host}:tasks" for host in stage.hooked if self.store.turn(host).hook == stage.hook]
             for host, steps in stage.steps.items():
                 self.loop(host, steps)
-        self.report = outcome.close(self.task(hosts[0], outcome.closing_server(self.store).name))
+        self.report = outcome.close(self.task(hosts[0], outcome.closing_server(self.store).name))["report"]
         self.outcomes = {row["host"]: row["outcome"] for row in self.report["nodes"]}
 
     def loop(self, host, steps):

@@ -1,5 +1,6 @@
 """The files of a simulated host: its programs, its data folder, and what stands for its /etc and /run."""
 
+import re
 import shlex
 import sys
 import uuid
@@ -13,6 +14,12 @@ STAND_IN = Path(__file__).with_name("standin.py")
 PROGRAMS = ("systemctl", "journalctl", "restart-node", "install-rke2")
 BOOT_ID = "root/proc/sys/kernel/random/boot_id"
 REBOOT_FLAGS = ("root/run/reboot-required", "root/run/reboot-required.pkgs")
+# In the program or a config file, this makes each start crash.
+CRASH = "crash-at-start"
+
+
+def release_program(version: str, crashes: bool = False) -> str:
+    return f"#!/bin/sh\n# release {version} {CRASH if crashes else ''}\necho 'rke2 version {version} (abcdef)'\n"
 
 
 class Disk:
@@ -64,6 +71,17 @@ class Disk:
     def install_product(self) -> None:
         # The real one logs to standard error, and prints only its version.
         self._write_program(self._product, first='[ "$1" = --version ] || exec >&2\n')
+
+    def release(self) -> str | None:
+        """The version of a program that a playbook has put in place, as `release_program` writes it."""
+        program = self._folder / "bin" / self._product
+        found = re.search(r"^# release (\S+)", program.read_text() if program.is_file() else "", re.MULTILINE)
+        return found[1] if found else None
+
+    def makes_the_start_crash(self) -> bool:
+        settings = (self._folder / "root/etc/rancher" / self._product).glob("**/*.yaml")
+        files = [self._folder / "bin" / self._product, *settings]
+        return any(CRASH.encode() in path.read_bytes() for path in files if path.is_file())
 
     def change_config(self, text: str = "node-label: [changed=true]\n") -> None:
         self._write(f"root/etc/rancher/{self._product}/config.yaml", text)

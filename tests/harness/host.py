@@ -96,11 +96,13 @@ class Host:
         self._snapshot_outcome = "saved"
         self._restart = Restart()
         self._installed = self._installed_control_plane = self.kubelet.version
+        self._first_version = self.kubelet.version
+        self._release: str | None = None
         self._runs_control_plane = False
         self._life: asyncio.Task[None] | None = None
 
     async def start(self, version: str, control_plane_pods: bool) -> None:
-        self.kubelet.version = self._installed = self._installed_control_plane = version
+        self.kubelet.version = self._installed = self._installed_control_plane = self._first_version = version
         self._runs_control_plane = control_plane_pods and "control-plane" in self.spec.roles
         # The files come first, or they would count as changed since the unit started.
         self._write_files()
@@ -184,6 +186,11 @@ class Host:
         revision = await self._plane.etcd.revision()
         record = {"node": self.spec.name, "at": time.time(), "revision": revision, "by": by, "caller": caller}
         how = dataclasses.replace(self._restart, reboot=reboot or self._restart.reboot)
+        if self.disk.makes_the_start_crash():
+            how = dataclasses.replace(how, unit="crash-loops")
+        if self.disk.release() != self._release:
+            self._release = self.disk.release()
+            self._installed = self._installed_control_plane = self._release or self._first_version
         record |= {"reboot": how.reboot, "back": False, "back_revision": None, **await self._circumstances()}
         self.restarts.append(record)
         if self._life:

@@ -85,8 +85,8 @@ class Lab:
         shutil.rmtree(self.state)
 
     @contextlib.contextmanager
-    def running(self, start_delay: float = START_DELAY, stock: bool = True) -> Iterator["Lab"]:
-        self.up(start_delay=start_delay, stock=stock)
+    def running(self, start_delay: float = START_DELAY, stock: bool = True, outdated: bool = False) -> Iterator["Lab"]:
+        self.up(outdated, start_delay=start_delay, stock=stock)
         try:
             yield self
         finally:

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::admission::Admission;
 use crate::claim::{Caller, PassedOver};
 use crate::history::Ledger;
-use crate::model::NodeState;
+use crate::model::{NodeState, Version};
 use crate::transitions::Remaining;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -41,6 +41,8 @@ pub struct PlannedTurn<'a> {
 
 /// Nodes that an earlier run left out come first, then servers, then agents zone by zone. Otherwise the given order is
 /// kept, but that the `busy` nodes come last among their kind and zone. `zones` has the zone of each node that is in one.
+///
+/// In a downgrade the servers come last, so that no kubelet is ever ahead of them.
 pub fn order<'a>(
     nodes: &[&'a NodeState],
     zones: &BTreeMap<&str, &'a str>,
@@ -68,8 +70,15 @@ pub fn order<'a>(
     };
     let mut turns: Vec<_> = nodes.iter().map(turn).collect();
     let ranks = zone_ranks(&turns);
+    let is_downgrade = |node: &NodeState| {
+        let wanted = caller_for(&node.name).scope.work.version.as_ref().and_then(|it| it.parse::<Version>().ok());
+        wanted.zip(node.version.parse().ok()).is_some_and(|(wanted, runs)| wanted.is_older_than(&runs))
+    };
+    let servers_go_last =
+        turns.iter().any(|turn| turn.node.server && turn.action.has_turn() && is_downgrade(turn.node));
     turns.sort_by_key(|turn| {
-        (turn.action != Action::Resume, (!turn.node.server).then(|| ranks[&turn.zone]), turn.is_busy)
+        let zone = (!turn.node.server).then(|| ranks[&turn.zone]);
+        (turn.action != Action::Resume, turn.node.server && servers_go_last, zone, turn.is_busy)
     });
     turns
 }

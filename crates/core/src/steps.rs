@@ -25,6 +25,13 @@ pub enum Step {
     Restored,
     AfterRestartTasks,
     Finished,
+    /// Asks the host how far a turn has got that did not finish.
+    RollbackBegun,
+    /// Notes in the claim that its restart no longer counts.
+    Withdrawn,
+    RollbackTasks,
+    /// Puts the node back in service, without noting it as finished.
+    RolledBack,
 }
 
 pub const ORDER: [Step; 14] = [
@@ -43,6 +50,36 @@ pub const ORDER: [Step; 14] = [
     Step::AfterRestartTasks,
     Step::Finished,
 ];
+
+/// The way back from a turn that did not finish, where the user has given `rollback_tasks`.
+pub const ROLLBACK: [Step; 8] = [
+    Step::RollbackBegun,
+    Step::Withdrawn,
+    Step::RollbackTasks,
+    Step::Inspected,
+    Step::Confirmed,
+    Step::Restarted,
+    Step::Booted,
+    Step::RolledBack,
+];
+
+/// How far a turn has got. `rollback_tasks` are told this.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Hash, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reached {
+    #[default]
+    Begun,
+    Drained,
+    Restarted,
+    InService,
+}
+
+impl Reached {
+    /// Whether the node is left cordoned there, so that a rollback has to bring it back.
+    pub fn is_out(self) -> bool {
+        matches!(self, Self::Drained | Self::Restarted)
+    }
+}
 
 /// Where a step runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -91,6 +128,11 @@ pub struct Seen {
     pub needs_reboot: bool,
     /// The host has refused the last restart, since that came after the end of its licence.
     pub restart_was_late: bool,
+    pub reached: Reached,
+    pub is_rolling_back: bool,
+    /// In a rollback: the node is a server that is down. It may have taken the API with it, and a restart can take
+    /// nothing more out.
+    pub server_is_down: bool,
 }
 
 /// None once the turn is over.
@@ -101,7 +143,8 @@ pub fn next_step(done: Step, route: &Route, seen: Seen) -> Option<Step> {
     if done == Step::Restarted && seen.restart_was_late {
         return Some(Step::Confirmed);
     }
-    ORDER.into_iter().skip_while(|step| *step != done).skip(1).find(|step| route.takes(*step, seen))
+    let order: &[Step] = if seen.is_rolling_back { &ROLLBACK } else { &ORDER };
+    order.iter().copied().skip_while(|step| *step != done).skip(1).find(|step| route.takes(*step, seen))
 }
 
 /// The task files that follow `done`, and then the next call. Whoever runs those files has no need to ask in between.
@@ -120,7 +163,31 @@ impl Route {
         self.takes(step, Seen { needs_reboot: true, ..Seen::default() })
     }
 
+    pub fn has_rollback(&self) -> bool {
+        self.tasks.contains(&Step::RollbackTasks)
+    }
+
+    /// Whether a task file comes before the restart, and so may install or mend what that needs.
+    pub fn has_tasks_before_restart(&self) -> bool {
+        self.tasks.iter().any(|tasks| *tasks < Step::Restarted)
+    }
+
+    fn takes_in_rollback(&self, step: Step, seen: Seen) -> bool {
+        let restarts = seen.reached == Reached::Restarted;
+        match step {
+            Step::Withdrawn => seen.reached.is_out() && !seen.server_is_down,
+            Step::Confirmed => restarts && !seen.server_is_down,
+            Step::Restarted => restarts,
+            Step::Booted => restarts && self.reboots(seen),
+            Step::RolledBack => seen.reached.is_out(),
+            _ => true,
+        }
+    }
+
     fn takes(&self, step: Step, seen: Seen) -> bool {
+        if seen.is_rolling_back {
+            return self.takes_in_rollback(step, seen);
+        }
         let (has, restarts) = (|tasks| self.tasks.contains(&tasks), !seen.was_restarted);
         let time_passes = has(Step::BeforeRestartTasks) || self.is_in_batch || self.method == Method::Auto;
         match step {
@@ -135,6 +202,7 @@ impl Route {
             Step::Proved => has(Step::VerifyTasks),
             Step::Finished => has(Step::AfterRestartTasks),
             Step::BeforeDrainTasks | Step::VerifyTasks | Step::AfterRestartTasks => has(step),
+            Step::RollbackBegun | Step::Withdrawn | Step::RollbackTasks | Step::RolledBack => false,
         }
     }
 }
@@ -142,12 +210,12 @@ impl Route {
 impl Step {
     pub fn place(self) -> Place {
         match self {
-            Self::Begun | Self::Inspected | Self::Restarted | Self::Booted => Place::Node,
+            Self::Begun | Self::Inspected | Self::Restarted | Self::Booted | Self::RollbackBegun => Place::Node,
             Self::Prepared | Self::Confirmed | Self::Proved | Self::Restored | Self::Finished => Place::Api,
+            Self::Withdrawn | Self::RolledBack => Place::Api,
             Self::Snapshotted => Place::Etcd,
-            Self::BeforeDrainTasks | Self::BeforeRestartTasks | Self::VerifyTasks | Self::AfterRestartTasks => {
-                Place::Tasks
-            }
+            Self::BeforeDrainTasks | Self::BeforeRestartTasks | Self::VerifyTasks => Place::Tasks,
+            Self::AfterRestartTasks | Self::RollbackTasks => Place::Tasks,
         }
     }
 
@@ -212,6 +280,27 @@ mod tests {
             let found = walk(&route, seen);
             assert_eq!(found, steps, "{route:?} {seen:?}");
             assert!(found.iter().all(|step| route.may_take(*step)), "the plan would lack a step of {route:?}");
+        }
+    }
+
+    #[test]
+    fn a_rollback_restarts_only_a_node_that_was_restarted_and_asks_no_api_while_a_server_is_down() {
+        for (reached, server_is_down, method, steps) in [
+            (Reached::Begun, false, Method::Reboot, vec![RollbackTasks, Inspected]),
+            (Reached::InService, false, Method::Service, vec![RollbackTasks, Inspected]),
+            (Reached::Drained, false, Method::Reboot, vec![Withdrawn, RollbackTasks, Inspected, RolledBack]),
+            (
+                Reached::Restarted,
+                false,
+                Method::Reboot,
+                vec![Withdrawn, RollbackTasks, Inspected, Confirmed, Restarted, Booted, RolledBack],
+            ),
+            (Reached::Restarted, true, Method::Service, vec![RollbackTasks, Inspected, Restarted, RolledBack]),
+        ] {
+            let route = Route { method, ..with(&[VerifyTasks, RollbackTasks]) };
+            let seen = Seen { is_rolling_back: true, reached, server_is_down, ..Seen::default() };
+            let found = std::iter::successors(Some(RollbackBegun), |done| next_step(*done, &route, seen)).skip(1);
+            assert_eq!(found.collect::<Vec<_>>(), steps, "{seen:?}");
         }
     }
 

@@ -30,5 +30,8 @@ pub const BROKEN_REPLACEMENT: Duration = seconds(15, 13);
 /// How often a wait reads again how many replicas an owner wants.
 pub const OWNER_LOOKUP: Duration = seconds(10, 3);
 
+/// How long a unit that says it has started is still watched for a crash, unless its kubelet reports before that.
+pub const CRASH_WATCH: Duration = seconds(20, 3);
+
 // The real values must outlast what they wait for.
 const _: () = assert!(ARE_SHORT || (VOTER_LAG.as_secs() > 15 && BROKEN_REPLACEMENT.as_secs() > 10));

@@ -1,4 +1,4 @@
-"""The diagnostics files on the controller. docs/module.md has their format."""
+"""The diagnostics files on the controller. docs/troubleshooting.md has their format."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from .roll import Turn
 from .text import Data
 
 VERSION = 1
-FAULT = 1
+# Among the module's return codes, this one stands for a task file that has failed.
+TASKS_FAILED = 17
 POD_LISTS = ("stayed", "deleted_data", "lost_work", "started_again")
 
 display = Display()
@@ -40,7 +41,7 @@ def of_hook(row: Data, turn: Turn) -> str:
         "written_at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "changed": bool(row["timings"]),
         "failed": True,
-        "rc": FAULT,
+        "rc": TASKS_FAILED,
         "msg": row["failure"],
         "stored_msg": (turn.failure and turn.failure.for_cluster) or row["failure"],
         "step": turn.hook,

@@ -21,8 +21,6 @@ LONGEST_ERROR = 300
 
 
 def find(hook: str, path: str, folders: Sequence[str]) -> str:
-    if not path:
-        return ""
     for folder in folders:
         candidate = os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
         if os.path.isfile(candidate):

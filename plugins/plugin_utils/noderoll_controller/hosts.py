@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from .settings import Refusal
 from .text import Data, some
 
-CLUSTER_GROUPS = ("rke2_cluster", "k8s_cluster")
-SERVER_GROUPS = ("masters", "rke2_servers")
-AGENT_GROUPS = ("workers", "rke2_agents")
+CLUSTER_GROUPS = ("rke2_cluster", "k3s_cluster", "k8s_cluster")
+SERVER_GROUPS = ("masters", "rke2_servers", "server")
+AGENT_GROUPS = ("workers", "rke2_agents", "agent")
 DROPPED = (
     "failed, could not be reached or left earlier in this run, so the roll would be incomplete. "
-    "Repair that, or leave those hosts out with --limit."
+    "Repair that, or exclude those hosts with --limit."
 )
 
 
@@ -173,7 +173,7 @@ def api_hosts(known: Sequence[Host], errors: Sequence[str]) -> list[Host]:
     if not capable:
         raise Refusal(
             "No server with an API server could be reached. Put the servers in the cluster's "
-            "group (rke2_cluster, k8s_cluster or the one in rke2_cluster_group_name), or set "
+            "group (rke2_cluster, k3s_cluster, k8s_cluster or the one in rke2_cluster_group_name), or set "
             "rke2_rolling_restart_kubeconfig to work from the controller."
         )
     return [host for host in capable if host.api_ready] or capable

@@ -30,7 +30,7 @@ def of_turn(roll: Roll, turn: Turn) -> Data:
     }
 
 
-def of_roll(roll: Roll, rows: Sequence[Data]) -> Data:
+def of_roll(rows: Sequence[Data]) -> Data:
     """The keys for the report. No interruptions means that there were none only if they were measured."""
     return {
         "interruptions": _of_all(rows, "interruptions"),

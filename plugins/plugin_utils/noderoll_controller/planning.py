@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ansible.utils.display import Display
 
-from . import holder, hosts, stages
+from . import holder, hosts, jobs, stages
 from .calls import Task
 from .hosts import Host
 from .roll import Batch, Roll, Turn
@@ -15,10 +15,11 @@ from .settings import PREFIX, Refusal, common
 from .text import Data, printable
 
 AWAY_FOR_LONG = (
-    "To roll without a node that stays away, run `kubectl label node NAME noderoll/parked=true`. "
+    "To roll without a node that stays away, park it with the playbook noderoll.k8s.park and -e node=NAME. "
     "If it is a server, the other servers cannot go meanwhile, but the agents can: name them with --limit."
 )
-KEPT_KEYS = ("actions", "nodes_out", "rerun", "not_measured", "summary", "stored_msg", "diagnostics_path")
+NO_ETCD = "No etcd snapshot is taken, since no server has an etcd member."
+KEPT_KEYS = ("actions", "nodes_out", "rollback", "rerun", "not_measured", "summary", "stored_msg", "diagnostics_path")
 
 display = Display()
 
@@ -33,7 +34,8 @@ def plan_roll(task: Task, play_order: Sequence[str], forks: int) -> Data:
             result = _ask(task, roll, forks)
             _schedule(task, roll, result)
             queues = stages.queues(stages.of_roll(roll), play_order)
-    return {**result, "stages": queues, "nodes": {host.name: host.node for host in roll.known.values()}}
+    nodes = {host.name: host.node for host in roll.known.values()}
+    return {**result, "stages": queues, "nodes": nodes, "starting": jobs.starting(roll)}
 
 
 def _find_parked_hosts(task: Task, roll: Roll) -> None:
@@ -58,22 +60,22 @@ def _find_parked_hosts(task: Task, roll: Roll) -> None:
 def _ask(task: Task, roll: Roll, forks: int) -> Data:
     """One call has every host, and each distinct set of their variables once."""
     first = next(iter(roll.settings))
-    jobs: dict[str, int] = {}
+    numbers: dict[str, int] = {}
     described: list[Data] = []
     for name in dict.fromkeys([*roll.settings, *roll.dropped, *roll.later, *roll.known]):
         if host := roll.known.get(name):
             own = name if name in roll.settings else first
             job = json.dumps({**roll.settings[own].job(), "options": task.options_of(roll, own)})
             described.append({"name": name, "node": host.node, "facts": host.facts, "part": _part(roll, name)})
-            described[-1]["job"] = jobs.setdefault(job, len(jobs))
+            described[-1] |= {"job": numbers.setdefault(job, len(numbers)), "surveyed": task.store.survey(name).reasons}
     agents = {
         name: each for name, each in roll.settings.items() if roll.known[name].facts and not roll.known[name].server
     }
     shared = {
         name: common(agents or roll.settings, name, PREFIX + name) for name in ("max_unavailable", "topology_key")
     }
-    carry = {**roll.carry, "hosts": described, "jobs": [*map(json.loads, jobs)], "forks": forks, "began": roll.began}
-    carry |= {"is_whole": roll.is_whole, "takes_snapshot": roll.wants_snapshot()}
+    carry = {**roll.carry, "hosts": described, "jobs": [*map(json.loads, numbers)], "forks": forks, "began": roll.began}
+    carry |= {"is_whole": roll.is_whole, "takes_snapshot": roll.wants_snapshot() and not roll.lacks_etcd()}
     call = task.for_api(roll, {"state": "planned", "timeout": roll.first_settings.options.get("timeout"), **shared})
 
     result = task.call({**call, "carry": carry}, roll.first_settings.diagnostics_dir)
@@ -92,8 +94,11 @@ def _part(roll: Roll, host: str) -> str:
 
 def _schedule(task: Task, roll: Roll, result: Data) -> None:
     roll.plan = {key: result[key] for key in KEPT_KEYS if key in result}
+    roll.snapshot = result.get("snapshot") or roll.snapshot
     if result.get("lines"):
-        display.display("\n".join(map(printable, result["lines"])))
+        lines = [*jobs.lines(task.store.surveys(roll)), *result["lines"]]
+        lines += [NO_ETCD] if roll.wants_snapshot() and roll.lacks_etcd() else []
+        display.display("\n".join(map(printable, lines)))
     roll.stores_problem = "carry" in result
     turns = result.get("carry", {}).pop("turns", {})
     roll.carry = result.get("carry", roll.carry)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from . import impact
 from .roll import Failure, Roll, Turn
+from .settings import file_names
 from .text import Data, some, table
 
 TIMINGS = ("check", "drain", "restart", "prove", "settle")
@@ -22,6 +22,9 @@ STEP_WORDS = {
     "proved": "the proof",
     "restored": "the proof",
     "finished": "the end of the claim",
+    "rollback_begun": "the look at the host",
+    "withdrawn": "the note in its claim",
+    "rolled_back": "its return to service",
 }
 IDLE_OUTCOMES = {"skip": "already done", "unneeded": "unneeded", "parked": "parked"}
 LOST = "The host became unreachable, or left the play, during its turn."
@@ -33,7 +36,7 @@ def rows(roll: Roll, turns: Mapping[str, Turn], interrupted: bool) -> list[Data]
     for number, batch in enumerate(roll.batches):
         for host in batch.hosts:
             numbers[host].append(number)
-    unfinished = {host: [n for n in numbers[host] if n > turns[host].finished_batch] for host in numbers}
+    unfinished = {host: [n for n in numbers[host] if not turns[host].has_finished(n)] for host in numbers}
     stopped_batch = min((own[0] for own in unfinished.values() if own), default=None)
 
     result = []
@@ -47,7 +50,7 @@ def rows(roll: Roll, turns: Mapping[str, Turn], interrupted: bool) -> list[Data]
             in_hook = turn.hook and not any(other.call and not other.failure for other in turns.values())
             outcome = f"INTERRUPTED in {_activity(turn)}" if in_hook or turn.call else "INTERRUPTED"
         elif stopped_batch in unfinished[host]:
-            outcome, failure = failed_outcome(turn), error(turn, roll.settings[host].hooks)
+            outcome, failure = _outcome_with_rollback(turn, interrupted), error(turn, roll.settings[host].hooks)
         elif turn.batch >= 0:
             outcome = "restarted, not proved"
         else:
@@ -58,8 +61,9 @@ def rows(roll: Roll, turns: Mapping[str, Turn], interrupted: bool) -> list[Data]
                 "node": node,
                 "outcome": outcome,
                 "method": turn.row.get("method", ""),
-                **impact.of_turn(roll, turn),
-                "timings": _timings(turn),
+                "rolled_back": turn.rollback and turn.rollback.row.get("rollback") == "rolled back",
+                **impact.of_turn(roll, turn.latest),
+                "timings": _timings(turn.latest),
                 "running_work": turn.row.get("running_work", []),
                 "failure": failure,
                 "diagnostics": turn.failure.diagnostics if turn.failure else "",
@@ -95,7 +99,9 @@ def summary(roll: Roll, outcomes: Sequence[Data], turns: Mapping[str, Turn], int
     sentences.append(roll.plan["rerun"])
     by_standing: dict[str, list[str]] = {}
     for row in outcomes:
-        by_standing.setdefault(turns[row["host"]].row.get("standing", ""), []).append(row["node"])
+        by_standing.setdefault(turns[row["host"]].latest.row.get("standing", ""), []).append(row["node"])
+    if rolled_back := [row["node"] for row in outcomes if row["rolled_back"] and row["failure"]]:
+        sentences.insert(1, f"Rolled back: {some(rolled_back)}.")
     sentences += [f"{standing}: {some(nodes)}." for standing, nodes in by_standing.items() if standing]
     if roll.first_settings.conditional:
         sentences.append("The role's condition must hold again then, and a handler is not notified twice.")
@@ -113,17 +119,33 @@ def failed_outcome(turn: Turn) -> str:
     return f"FAILED in {_activity(turn)}" if turn.call else f"FAILED in '{failure.task}'"
 
 
+def _outcome_with_rollback(turn: Turn, interrupted: bool) -> str:
+    if not turn.rollback:
+        return failed_outcome(turn)
+    first = failed_outcome(turn) if turn.failure else turn.row["outcome"]
+    cut_short = "rollback INTERRUPTED" if interrupted and not turn.rollback.failure else "rollback FAILED too"
+    return f"{first}, {turn.rollback.row.get('rollback', cut_short)}"
+
+
 def _activity(turn: Turn) -> str:
     return turn.hook or STEP_WORDS[turn.call]
 
 
-def error(turn: Turn, hooks: Mapping[str, str], for_cluster: bool = False) -> str:
+def error(turn: Turn, hooks: Mapping[str, list[str]], for_cluster: bool = False) -> str:
+    """Why the turn has failed, and its rollback if that has too."""
+    errors = [_error(turn, hooks, for_cluster)] if turn.failure or not turn.rollback else []
+    if turn.rollback and "rollback" not in turn.rollback.row:
+        errors.append(f"The rollback failed too. {_error(turn.rollback, hooks, for_cluster)}")
+    return " ".join(errors)
+
+
+def _error(turn: Turn, hooks: Mapping[str, list[str]], for_cluster: bool) -> str:
     failure = turn.failure or Failure(LOST)
     message = (for_cluster and failure.for_cluster) or failure.message
     if not turn.hook:
         return message
     task = f" in '{failure.task}'" if failure.task else ""
-    return f"{turn.hook} ({os.path.basename(hooks[turn.hook])}) failed{task}: {message}"
+    return f"{turn.hook} ({file_names(hooks[turn.hook])}) failed{task}: {message}"
 
 
 def _timings(turn: Turn) -> dict[str, float]:

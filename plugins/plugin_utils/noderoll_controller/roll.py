@@ -38,6 +38,16 @@ class Turn:
     patience: float = 0  # For how many seconds the module expects the host of the next call to be away.
     needs_detour: bool = False  # It cannot go on as it was queued.
     failure: Failure | None = None
+    way_back: list[str] = field(default_factory=list)  # The module's `next`, in case the turn goes no further.
+    rollback: Turn | None = None  # It takes its steps as a turn of its own, so that the first failure is kept.
+    is_rollback: bool = False
+
+    def has_finished(self, batch: int) -> bool:
+        return not self.failure and self.latest.finished_batch >= batch
+
+    @property
+    def latest(self) -> Turn:
+        return self.rollback or self
 
     @property
     def hook(self) -> str:
@@ -79,6 +89,7 @@ class Roll:
     batches: list[Batch] = field(default_factory=list)
     carry: Data = field(default_factory=dict)  # From the plan, and at the end for the next round.
     snapshot: str | None = None  # Its name, which is empty in check mode.
+    rows: list[Data] = field(default_factory=list)  # Of the rounds that have ended.
     stopped: bool | None = None  # None until the table has been shown.
 
     @property
@@ -96,6 +107,11 @@ class Roll:
 
     def wants_snapshot(self) -> bool:
         return self.snapshot is None and any(settings.etcd_snapshot for settings in self.settings.values())
+
+    def lacks_etcd(self) -> bool:
+        """As under k3s with SQLite. A server that could not be asked may have a member."""
+        is_certain = self.first_settings.may_lack_etcd and not self.search_errors
+        return is_certain and not any(host.has_etcd for host in self.known.values())
 
     def seeks_server(self, is_likely_one: bool) -> bool:
         """Whether to ask a host outside the roll. Only a likely server is asked for the sake of a spare."""

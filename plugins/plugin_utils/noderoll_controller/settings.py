@@ -12,7 +12,7 @@ from .text import Data, some
 
 PREFIX = "rke2_rolling_restart_"
 # The role sets these itself, for the user's tasks.
-PROVIDED = ("node", "api_host", "report")
+PROVIDED = ("node", "api_host", "reached", "report")
 
 
 class Refusal(Exception):
@@ -37,9 +37,12 @@ class Settings:
     has_restart_command: bool
     has_gates: bool
     diagnostics_dir: str
-    finish_by: Data
+    report_file: str
+    require_complete: bool
+    deadlines: Data  # From `finish_by` and `window`.
     etcd_snapshot: bool
-    hooks: dict[str, str]
+    may_lack_etcd: bool  # Then no snapshot is taken.
+    hooks: dict[str, list[str]]  # The task file of a ready-made playbook, and then the user's.
     options: Data
     conditional: bool  # The role was included under a `when`.
 
@@ -48,11 +51,15 @@ class Settings:
         return {
             "options": self.options,
             "method": self.method,
-            "tasks": {hook: os.path.basename(path) for hook, path in self.hooks.items() if path},
+            "tasks": {hook: file_names(paths) for hook, paths in self.hooks.items() if paths},
             "has_command": self.has_restart_command,
             "has_service": bool(self.service),
-            **self.finish_by,
+            **self.deadlines,
         }
+
+
+def file_names(paths: Iterable[str]) -> str:
+    return ", ".join(map(os.path.basename, paths))
 
 
 def words(given: object) -> list[str]:

@@ -57,13 +57,28 @@ def queues(stages: Sequence[Stage], play_order: Sequence[str]) -> dict[str, list
 
 def detour(roll: Roll, host: str, turn: Turn, queued: Sequence[Step]) -> list[Step]:
     """The rest of a stage, from the step that is next, and through a server that is not lost."""
-    order = [step["name"] for step in roll.batches[turn.batch].steps]
+    order = [step["name"] for step in (roll.plan["rollback"] if turn.is_rollback else roll.batches[turn.batch].steps)]
     rest = [step for step in queued if step.name in order[order.index(turn.next[0]) :]]
     # The last check that a late restart goes back to was not always queued.
     if rest[0].name != turn.next[0]:
         rest.insert(0, replace(rest[0], name=turn.next[0], place="api", is_last=False))
     server = roll.servers_for(turn.batch, host, turn.lost_servers)[0].as_delegate()
     return [replace(step, target=server) if step.place == "api" else step for step in rest]
+
+
+def of_rollback(roll: Roll, host: str, turn: Turn) -> list[Stage]:
+    """The steps before `rollback_tasks`, and those after. They are queued only when a turn has stopped."""
+    servers = roll.servers_for(turn.batch, host, turn.lost_servers) or roll.servers_for(turn.batch, host)
+    title = f"Roll back {roll.known[host].node}"
+    stages = [Stage(title, steps={host: []})]
+    for step in roll.plan["rollback"]:
+        if step["place"] == "tasks":
+            stages.append(Stage(title, step["name"], [host], {host: []}))
+        else:
+            target = (servers[0] if step["place"] == "api" else roll.known[host]).as_delegate()
+            stages[-1].steps[host].append(Step(step["name"], turn.batch, step["place"], target, stages[-1].hook))
+    stages[-1].steps[host][-1].is_last = True
+    return stages
 
 
 def _of_batch(roll: Roll, number: int) -> list[Stage]:

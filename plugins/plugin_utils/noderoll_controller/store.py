@@ -11,12 +11,13 @@ import os
 import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ansible import constants
 
+from .jobs import Survey
 from .roll import Roll, Turn
 from .settings import Settings
 from .text import Data
@@ -65,6 +66,16 @@ class Store:
         result: Data = self._read(_file_name("inspection", host), {})
         return result
 
+    def survey(self, host: str) -> Survey:
+        survey: Survey = self._read(_file_name("survey", host), Survey())
+        return survey
+
+    def surveys(self, roll: Roll) -> dict[str, Survey]:
+        return {host: self.survey(host) for host in roll.settings}
+
+    def save_survey(self, host: str, survey: Survey) -> None:
+        self._write(_file_name("survey", host), survey)
+
     def first_answer(self, question: str, answer: float) -> float:
         """Gives all hosts the answer of the first that asks. A link is made whole or not at all."""
         link = _root() / str(self.number) / question
@@ -84,7 +95,8 @@ class Store:
         return turn
 
     def save_turn(self, host: str, turn: Turn) -> None:
-        self._write(_file_name("turn", host), turn)
+        whole = replace(self.turn(host), rollback=turn) if turn.is_rollback else turn
+        self._write(_file_name("turn", host), whole)
 
     def _read(self, name: str, default: object) -> Any:
         path = _root() / str(self.number) / name

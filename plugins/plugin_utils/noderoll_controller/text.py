@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +32,13 @@ def clip(text: str, limit: int, keep_end: bool = False) -> str:
     if len(line) <= limit:
         return line
     return f"...{line[3 - limit :]}" if keep_end else f"{line[: limit - 3]}..."
+
+
+def short_lines(text: str) -> list[str]:
+    """A line for each sentence, and a long one on several."""
+    sentences = re.split(r"(?<=\.) (?=[^\W\d])", printable(text))
+    wrapper = textwrap.TextWrapper(110, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    return [line for sentence in sentences for line in wrapper.wrap(sentence)]
 
 
 def some(names: Sequence[str], shown: int = 5) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 from ansible import constants
 from ansible.utils.display import Display
@@ -22,8 +23,8 @@ display = Display()
 
 
 def take_step(task: Task, step: Step) -> Data:
-    """Fails only to ask for a detour. Any other failure is kept for the report, and no further step runs."""
-    roll, turn = task.store.roll(), task.store.turn(task.host)
+    """Fails only to ask for a detour or a rollback. Any other failure is kept for the report, and no step follows."""
+    roll, turn = task.store.roll(), task.store.turn(task.host).latest
     if turn.batch < step.batch:
         _begin_batch(task, roll, turn, step.batch)
     result: Data = {"skipped": True}
@@ -34,11 +35,14 @@ def take_step(task: Task, step: Step) -> Data:
     if is_under_way and turn.next[:1] == [step.name]:
         result = _take(task, roll, turn, step)
     is_under_way = is_under_way and not (turn.failure or turn.needs_detour)
-    if is_under_way and step.is_last and not (turn.next and roll.batches[step.batch].ends_turns):
+    if step.is_last and turn.batch == step.batch and turn.way_back and not turn.needs_detour:
+        result = _begin_rollback(turn)
+    elif is_under_way and step.is_last and not (turn.next and roll.batches[step.batch].ends_turns):
         turn.finished_batch = step.batch
     task.store.save_turn(task.host, turn)
     if is_under_way and turn.hook:
-        result["hook_files"] = [roll.settings[task.host].hooks[turn.hook]]
+        result["hook_files"] = roll.settings[task.host].hooks[turn.hook]
+        result["reached"] = turn.row.get("reached")
         result["api_host"] = roll.servers_for(step.batch, task.host, turn.lost_servers)[0].name
     return {"summary": turn.row.get("outcome", "not run"), "failed": False, "hook_files": [], **result}
 
@@ -46,11 +50,16 @@ def take_step(task: Task, step: Step) -> Data:
 def _begin_batch(task: Task, roll: Roll, turn: Turn, number: int) -> None:
     """A batch starts only when every host of the one before has finished, so a failure or a lost host stops all."""
     before = [task.store.turn(host) for host in roll.batches[number - 1].hosts] if number else []
-    if all(other.finished_batch >= number - 1 for other in before):
+    if all(other.has_finished(number - 1) for other in before):
         turn.batch = number
         turn.lost_servers = {server for other in before for server in other.lost_servers}
         if any(other.row.get("defers_the_rest") for other in before):
             turn.next, turn.row = [], {"outcome": "deferred", "defers_the_rest": True}
+
+
+def _begin_rollback(turn: Turn) -> Data:
+    turn.rollback = replace(turn, next=turn.way_back, way_back=[], call="", failure=None, is_rollback=True)
+    return {"failed": True, "msg": "The turn did not finish, so it is rolled back.", "summary": "to be rolled back"}
 
 
 def _take(task: Task, roll: Roll, turn: Turn, step: Step) -> Data:
@@ -72,12 +81,15 @@ def _take(task: Task, roll: Roll, turn: Turn, step: Step) -> Data:
 
     turn.results.append({key: result[key] for key in MEASURED_KEYS if key in result})
     turn.row |= result.get("row", {})
+    if not _is_unanswered(result):
+        # A turn that is deferred and then rolled back must keep how it has ended.
+        turn.way_back, turn.carry = result.get("rollback", []), turn.carry | result.get("carry", {})
     if result["failed"]:
         turn.next, turn.failure = [], _failure(result)
         words = printable(f"[{task.host}] {report.failed_outcome(turn)}. The reason will follow the table.")
         display.display(words, color=constants.COLOR_ERROR)
         return {**result, "failed": False, "summary": f"{step.name}: FAILED"}
-    turn.call, turn.next, turn.carry, turn.answered = "", result["next"], result["carry"], time.monotonic()
+    turn.call, turn.next, turn.answered = "", result["next"], time.monotonic()
     turn.patience = result.get("patience", 0)
     return _detour(turn, step, result["msg"]) if result.get("goes_back") else result
 
@@ -105,7 +117,7 @@ def _is_unanswered(result: Data) -> bool:
 
 
 def _arguments(task: Task, roll: Roll, turn: Turn, step: Step, has_spare: bool) -> Data:
-    carry = {**turn.carry, "answered": turn.answered, "has_spare": has_spare}
+    carry = {**turn.carry, "answered": turn.answered, "has_spare": has_spare, "rolls_back": turn.is_rollback}
     hosts = roll.batches[step.batch].hosts
     if not turn.results:
         # All hosts of a batch ask with the same time and history, so that all of them go or none does.

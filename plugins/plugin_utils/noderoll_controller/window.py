@@ -1,63 +1,92 @@
-"""Reads a time in `finish_by`, which needs the controller's time zone. Anything else is the module's to read."""
+"""Reads `window`, such as `Sat,Sun 22:00-05:00 Europe/Berlin`, and finds its present or next opening. Pure."""
 
 from __future__ import annotations
 
 import re
-import zoneinfo
-from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from collections.abc import Iterator
+from datetime import datetime, time, timedelta, tzinfo
 
+from .finish_by import zone
 from .settings import PREFIX, Refusal
 from .text import Data, clip
 
-_MOMENT = re.compile(
-    r"(?:(?P<year>\d{4})-(?P<month>\d\d?)-(?P<day>\d\d?)[t ])?"
-    r"(?P<hour>\d\d?)(?=:| ?[ap]m\b)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.\d+)?)?)?"
-    r"(?: ?(?P<half>[ap])m\b)? ?(?P<zone>[a-z+-]\S*)?"
-)
-_OFFSET = re.compile(r"(?:utc|gmt)?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?")
+DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WINDOW = re.compile(r"(?P<days>[a-z ,-]*?) ?(?P<start>\d\d?:\d\d)-(?P<end>\d\d?:\d\d)(?: (?P<zone>\S+))?")
+# Openings are looked for this far ahead. One may fall wholly into the hour that a clock skips, so a week is too little.
+DAYS_AHEAD = 15
 
 
-def read(finish_by: object, now: float) -> Data:
-    """The keys for a host's job. A time without a zone is the controller's local time."""
-    given = "" if finish_by is None else " ".join(str(finish_by).split())
-    moment = _MOMENT.fullmatch(given.lower())
-    if not moment:
-        return {"finish_in": given}
+def ends(window: object, now: float) -> list[Data]:
+    """The deadline that the window sets for a run that starts now. There is none without a window, or with one that never closes."""
+    given = "" if window is None else " ".join(str(window).split())
+    if not given:
+        return []
     try:
-        end = _next_occurrence(moment, now)
-        shown = datetime.fromtimestamp(end).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
-    except (ValueError, OverflowError, OSError) as error:
-        raise Refusal(f"{PREFIX}finish_by is {clip(given, 60)!r}: {error}.") from None
-    return {"finish_at": {"at": end, "shown": shown}}
+        # Word processors turn a hyphen into a dash.
+        parts = _WINDOW.fullmatch(re.sub(r" ?[-\u2013] ?(?=[a-z]|\d+:\d\d( |$))", "-", given.lower()))
+        if not parts:
+            raise ValueError("give days, a start, an end and a zone, as in 'Sat,Sun 22:00-05:00 Europe/Berlin'")
+        place = zone(parts["zone"])
+        openings = _openings(_days(parts["days"]), _time(parts["start"]), _time(parts["end"]), place, now)
+        opens, closes = next(opening for opening in openings if opening[1] > now)
+    except ValueError as error:
+        raise Refusal(f"{PREFIX}window is {clip(given, 60)!r}: {error}.") from None
+    if opens > now:
+        return [{"at": now, "is_closed": True, "opens": _shown(opens, place)}]
+    for later_opens, later_closes in openings:
+        if later_opens > closes:
+            return [
+                {"at": closes, "shown": _shown(closes, place), "is_fixed": True, "opens": _shown(later_opens, place)}
+            ]
+        # It begins just as this one ends, as in `Sat,Sun 00:00-24:00`.
+        closes = later_closes
+    return []
 
 
-def _next_occurrence(moment: re.Match[str], now: float) -> float:
-    clock = time(_hour(moment), int(moment["minute"] or 0), int(moment["second"] or 0), tzinfo=_zone(moment["zone"]))
-    if moment["year"]:
-        return datetime.combine(date(*map(int, moment.group("year", "month", "day"))), clock).timestamp()
-    today = datetime.fromtimestamp(now, clock.tzinfo).date()
-    occurrences = (datetime.combine(today + timedelta(days), clock).timestamp() for days in (0, 1))
-    return next(occurrence for occurrence in occurrences if occurrence > now)
+def _openings(
+    days: set[int], start: timedelta, end: timedelta, place: tzinfo | None, now: float
+) -> Iterator[tuple[float, float]]:
+    """A day names the start, so that `Sat 22:00-05:00` ends on Sunday."""
+    if start == end or start >= timedelta(days=1):
+        raise ValueError("for a whole day, write 00:00-24:00")
+    end += timedelta(days=int(end < start))
+    today = datetime.combine(datetime.fromtimestamp(now, place).date(), time())
+    for midnight in (today + timedelta(days=ahead) for ahead in range(-1, DAYS_AHEAD)):
+        opens, closes = _moment(midnight + start, place), _moment(midnight + end, place)
+        if midnight.weekday() in days and opens < closes:
+            yield opens, closes
 
 
-def _hour(moment: re.Match[str]) -> int:
-    hour = int(moment["hour"])
-    if not moment["half"]:
-        return hour
-    if not 1 <= hour <= 12:
-        raise ValueError("am and pm go with the hours 1 to 12")
-    return hour % 12 + (12 if moment["half"] == "p" else 0)
+def _moment(wanted: datetime, place: tzinfo | None) -> float:
+    """When the clock first shows this time or a later one. Daylight saving time skips an hour, and repeats another."""
+    readings = [int(wanted.replace(tzinfo=place, fold=fold).timestamp()) for fold in (0, 1)]
+    minutes = range(min(readings), max(readings) + 1, 60)
+    return next(at for at in minutes if datetime.fromtimestamp(at, place).replace(tzinfo=None) >= wanted)
 
 
-def _zone(name: str | None) -> tzinfo | None:
-    if not name:
-        return None
-    if name in ("z", "utc", "gmt"):
-        return timezone.utc
-    if offset := _OFFSET.fullmatch(name):
-        sign = -1 if offset["sign"] == "-" else 1
-        return timezone(sign * timedelta(hours=int(offset["hours"]), minutes=int(offset["minutes"] or 0)))
-    for known in zoneinfo.available_timezones():
-        if known.lower() == name:
-            return zoneinfo.ZoneInfo(known)
-    raise ValueError("the controller does not know that time zone")
+def _days(text: str) -> set[int]:
+    """Monday is 0. Without any, every day is meant."""
+    days: set[int] = set()
+    for part in text.replace(",", " ").split() or ["mon-sun"]:
+        first, _dash, last = part.partition("-")
+        begin, finish = _day(first), _day(last if "-" in part else first)
+        days |= {(begin + step) % 7 for step in range((finish - begin) % 7 + 1)}
+    return days
+
+
+def _day(word: str) -> int:
+    for number, name in enumerate(DAYS):
+        if len(word) >= 2 and name.startswith(word):
+            return number
+    raise ValueError(f"{word!r} is not a day such as Mon")
+
+
+def _time(text: str) -> timedelta:
+    hours, minutes = map(int, text.split(":"))
+    if minutes > 59 or (hours, minutes) > (24, 0):
+        raise ValueError(f"{text} is not a time of day")
+    return timedelta(hours=hours, minutes=minutes)
+
+
+def _shown(moment: float, place: tzinfo | None) -> str:
+    return datetime.fromtimestamp(moment).astimezone(place).strftime("%a %Y-%m-%d %H:%M %Z")

@@ -10,6 +10,7 @@ rke2_rolling_restart_id: ""
 rke2_rolling_restart_expect_version: ""
 rke2_rolling_restart_only_if: []
 rke2_rolling_restart_finish_by: ""
+rke2_rolling_restart_window: ""
 rke2_rolling_restart_etcd_snapshot: false
 rke2_rolling_restart_resume_within: 12h
 rke2_rolling_restart_take_over: false
@@ -17,6 +18,8 @@ rke2_rolling_restart_claim_for: ""
 rke2_rolling_restart_waive: []
 rke2_rolling_restart_skip_checks: []
 rke2_rolling_restart_diagnostics_dir: ~/.ansible/noderoll-diagnostics
+rke2_rolling_restart_report_file: ""
+rke2_rolling_restart_require_complete: false
 
 # The host. Empty values are read on the host itself.
 rke2_rolling_restart_become: true
@@ -67,3 +70,4 @@ rke2_rolling_restart_before_drain_tasks: ""
 rke2_rolling_restart_before_restart_tasks: ""
 rke2_rolling_restart_verify_tasks: ""
 rke2_rolling_restart_after_restart_tasks: ""
+rke2_rolling_restart_rollback_tasks: ""

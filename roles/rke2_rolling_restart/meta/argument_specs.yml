@@ -48,6 +48,11 @@ argument_specs:
           A duration such as V(4h), a time of day such as V(05:30 Europe/Berlin), or a timestamp. Without a zone, the controller's holds. After
           the first node, none starts that would end later. The rest are deferred to the next run.
         type: raw
+      rke2_rolling_restart_window:
+        description: >-
+          Days, a start, an end and a zone, such as V(Sat,Sun 22:00-05:00 Europe/Berlin). Outside it every node is deferred. Inside it, its
+          end counts as O(rke2_rolling_restart_finish_by).
+        type: raw
       rke2_rolling_restart_etcd_snapshot:
         description: Take one etcd snapshot before the first server goes.
         type: bool
@@ -65,7 +70,7 @@ argument_specs:
           How long a drained node's claim stays live. Empty means three timeouts, or in a batch five for each round of forks, and at least 30 minutes.
         type: raw
       rke2_rolling_restart_waive:
-        description: Steps that a stopped roll still owes its node, and that this run may leave out.
+        description: Steps that a node still needs from a stopped roll, and that this run may skip.
         type: list
         elements: str
         choices: [reboot, before_restart_tasks, verify_tasks, after_restart_tasks, version]
@@ -81,6 +86,13 @@ argument_specs:
         description: The folder on the controller that gets the diagnostics file of a failed step.
         type: str
         default: ~/.ansible/noderoll-diagnostics
+      rke2_rolling_restart_report_file:
+        description: A file on the controller that gets the report as JSON, however the run ends.
+        type: str
+      rke2_rolling_restart_require_complete:
+        description: Fail a run that has deferred a node, or that leaves one without what was asked.
+        type: bool
+        default: false
       rke2_rolling_restart_become:
         description: Whether the role's own tasks become root on the hosts. They never do on the controller.
         type: bool
@@ -236,4 +248,9 @@ argument_specs:
         type: str
       rke2_rolling_restart_after_restart_tasks:
         description: A task file that runs once the node is proved and back in service. No other node goes until it has passed.
+        type: str
+      rke2_rolling_restart_rollback_tasks:
+        description: >-
+          A task file that runs on a node whose turn began and did not finish. The variable C(rke2_rolling_restart_reached) says how far it
+          got. A node that did not come back, or failed its C(verify_tasks), is then restarted again and put back in service.
         type: str

@@ -7,6 +7,7 @@
   vars:
     _rke2_rolling_restart_target: {kubeconfig: "", on_controller: false}
   become: "{{ rke2_rolling_restart_become }}"
+  register: _rke2_rolling_restart_inspected
 
 - name: Check the hosts and their task files
   noderoll_roll:

@@ -2,6 +2,7 @@
 - name: Start a roll
   noderoll_roll:
     step: start
+    report: "{{ rke2_rolling_restart_report_file }}"
   run_once: true
   register: _rke2_rolling_restart_roll
 
@@ -21,7 +22,12 @@
     method: "{{ rke2_rolling_restart_method }}"
     has_restart_command: "{{ rke2_rolling_restart_restart_command is truthy }}"
     diagnostics_dir: "{{ rke2_rolling_restart_diagnostics_dir }}"
-    finish_by: "{{ rke2_rolling_restart_finish_by }}"
+    report_file: "{{ rke2_rolling_restart_report_file }}"
+    require_complete: "{{ rke2_rolling_restart_require_complete }}"
+    job: "{{ _rke2_rolling_restart_job | default({}) }}"
+    times:
+      finish_by: "{{ rke2_rolling_restart_finish_by }}"
+      window: "{{ rke2_rolling_restart_window }}"
     etcd_snapshot: "{{ rke2_rolling_restart_etcd_snapshot }}"
     gates: "{{ rke2_rolling_restart_gates }}"
     hooks:
@@ -29,6 +35,7 @@
       before_restart_tasks: "{{ rke2_rolling_restart_before_restart_tasks }}"
       verify_tasks: "{{ rke2_rolling_restart_verify_tasks }}"
       after_restart_tasks: "{{ rke2_rolling_restart_after_restart_tasks }}"
+      rollback_tasks: "{{ rke2_rolling_restart_rollback_tasks }}"
     # These are the module's own.
     options:
       # As JSON, since ansible-core 2.15 makes text of a mapping that holds a date.

@@ -22,8 +22,8 @@
     - name: Note the failure
       ansible.builtin.import_tasks: failure.yml
 
-    - name: Go on through another server, or check again
-      ansible.builtin.include_tasks: steps.yml
+    - name: Go on through another server, check again, or roll back
+      ansible.builtin.include_tasks: "{{ _rke2_rolling_restart_detour.file }}"
       vars:
         _rke2_rolling_restart_steps: "{{ _rke2_rolling_restart_detour.steps }}"
-      when: _rke2_rolling_restart_detour.steps is truthy
+      when: _rke2_rolling_restart_detour.file is truthy

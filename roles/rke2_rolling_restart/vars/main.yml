@@ -1,7 +1,8 @@
 ---
-# For your own tasks: this host's Node, and the host that does its API work.
+# For your own tasks: this host's Node, the host that does its API work, and in a rollback how far its turn got.
 rke2_rolling_restart_node: "{{ _rke2_rolling_restart_schedule.nodes[inventory_hostname] }}"
 rke2_rolling_restart_api_host: "{{ _rke2_rolling_restart_taken.results[-1].api_host }}"
+rke2_rolling_restart_reached: "{{ _rke2_rolling_restart_taken.results[-1].reached }}"
 
 # The rest is private. A task that runs the module first sets _rke2_rolling_restart_target to where it runs.
 _rke2_rolling_restart_call:

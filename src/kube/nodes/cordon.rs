@@ -2,7 +2,7 @@
 //! is a compare-and-swap on the Node.
 
 use http::Method;
-use noderoll_core::model::{ApiError, CORDON_MARK, Cordon, Exclusion, Node, Path, Stamp};
+use noderoll_core::model::{ApiError, CORDON_MARK, Cordon, Exclusion, Node, PARKED_LABEL, Path, Stamp};
 use serde_json::{Map, Value, json};
 
 use super::NodeWriter;
@@ -71,6 +71,25 @@ impl NodeWriter<'_> {
             pause(&mut conflicts).await;
         }
         Ok(())
+    }
+
+    pub async fn set_parked(&self, name: &str, is_parked: bool) -> Outcome<()> {
+        let (labels, mut conflicts) = (json!({PARKED_LABEL: is_parked.then_some("true")}), 0);
+        loop {
+            let node = self.read(name).await?;
+            if node.is_parked() == is_parked {
+                self.progress.changed_if(conflicts > 0);
+                return Ok(());
+            }
+            match self.patch(&node, Cordon::TASK_MANAGER, json!({"metadata": {"labels": labels}})).await? {
+                Some(written) if written.is_parked() != is_parked => return Err(not_applied("label", name)),
+                Some(_) => {
+                    self.progress.mark_changed();
+                    return Ok(());
+                }
+                None => pause(&mut conflicts).await,
+            }
+        }
     }
 
     /// One try at a roll's cordon, for a Node that had none when it was read. False if `cordon` must do it.

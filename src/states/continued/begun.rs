@@ -1,5 +1,6 @@
 //! The first step of the role's turn: may it start, and what must its later calls know of the run?
 
+use jiff::Timestamp;
 use noderoll_core::steps::Route;
 use serde_json::json;
 
@@ -22,6 +23,7 @@ pub fn begun(cx: &Context, call: &mut StepOptions) -> Outcome<Success> {
     let (place, places) = run.place_of(&turn.node);
     turn.options.insert("nodes".into(), json!(run.nodes_to_name(number, member.job)));
     turn.passed_over = passed_over;
+    (turn.began_on_node, turn.snapshot) = (Timestamp::now(), run.snapshot().cloned());
     turn.rehearsed = if cx.check_mode { run.nodes_before(number) } else { Vec::new() };
     turn.label = Some(format!("node {place} of {places}"));
 

@@ -3,14 +3,17 @@
 mod begun;
 mod next;
 mod restarted_once;
+mod rollback;
 
 use std::time::Duration;
 
 use noderoll_core::claim::{NeedReason, Wanted};
+use noderoll_core::history::EtcdSnapshot;
 use noderoll_core::steps::{Place, Step};
 use tokio::time::sleep;
 
-pub use self::next::add_next;
+pub use self::next::{add_next, note_failure};
+use super::control::change;
 use super::restored::{Until, bring_back};
 use super::{confirmed, finished, inspected, prepared, snapshotted};
 use crate::call::{Context, caller};
@@ -36,6 +39,8 @@ pub async fn continued(cx: &Context, call: &mut StepOptions) -> Outcome<Success>
     match call.step {
         Step::Begun => begun::begun(cx, call),
         Step::Snapshotted => snapshotted::snapshotted(cx, &call.restart.host).await,
+        Step::RollbackBegun => rollback::begun(cx, call).await,
+        Step::Inspected if call.carry.turn.seen.is_rolling_back => rollback::inspected(cx, call).await,
         Step::Inspected => {
             let wanted = Wanted { only_if: vec![NeedReason::RebootRequired], ..Wanted::default() };
             let reasons = inspected::host_reasons(cx, &call.restart.host, &wanted).await?;
@@ -61,13 +66,27 @@ async fn through_the_api(cx: &Context, call: &mut StepOptions) -> Outcome<Succes
         _ => Activity::Prove,
     });
     let ledger = after_first_delivery(cx, name, roll).await?;
-    if *step >= Step::Restored && ledger.was_just_finished(name, caller(api, &roll.run, &roll.scope)) {
+    if matches!(step, Step::Restored | Step::Finished | Step::RolledBack)
+        && ledger.was_just_finished(name, caller(api, &roll.run, &roll.scope))
+    {
         cx.progress().mark_changed();
         cx.report.paused.replace(Some(ledger.pause));
         return Ok(Success::Said("back in service".into()));
     }
+    if carry.turn.seen.is_rolling_back {
+        rollback::withdraw(cx, name, roll).await?;
+    }
     match step {
-        Step::Prepared => prepared::prepared(cx, name, roll).await,
+        Step::Prepared => {
+            if let Some(snapshot) = carry.turn.snapshot.as_ref().filter(|_| carry.turn.route.takes_snapshot) {
+                let (job, roll_id) = (roll.scope.job.clone(), roll.scope.roll_id.clone());
+                let snapshot = EtcdSnapshot { name: snapshot.clone(), job, roll_id };
+                change(cx, |ledger| ledger.snapshot = Some(snapshot.clone())).await?;
+            }
+            prepared::prepared(cx, name, roll).await
+        }
+        Step::Withdrawn => Ok(Success::Said("restart withdrawn".into())),
+        Step::RolledBack => rollback::rolled_back(cx, &carry.turn, roll, *restarted_at).await,
         Step::Confirmed => confirmed::confirmed(cx, name, roll, carry.turn.has_command).await,
         Step::Proved => bring_back(cx, name, roll, *restarted_at, Until::Proved).await,
         Step::Restored => bring_back(cx, name, roll, *restarted_at, Until::Restored).await,

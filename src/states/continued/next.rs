@@ -1,6 +1,6 @@
 //! What the role gets from each call of a turn: `next`, the `carry` for that, and the news for the node's `row`.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use noderoll_core::claim::PendingStep;
 use noderoll_core::findings::Blocker;
@@ -8,7 +8,7 @@ use noderoll_core::gather::Gather;
 use noderoll_core::licence::{Licence, Uptime};
 use noderoll_core::model::from_json;
 use noderoll_core::run_progress::{Deferral, EndedTurn};
-use noderoll_core::steps::{Place, Step, up_to_next_call};
+use noderoll_core::steps::{Place, Reached, Step, up_to_next_call};
 use noderoll_core::text;
 use serde_json::{Value, json};
 
@@ -21,6 +21,26 @@ use crate::report::{Aftermath, Success};
 
 /// Stands for "no limit" in JSON.
 const A_YEAR: f64 = 365.0 * 86400.0;
+/// For the restart of a server that its own host has just seen to be down.
+const LICENCE_OF_A_DEAD_SERVER: Duration = Duration::from_secs(20);
+
+/// Notes how far the failed call has taken the turn. It says whether a rollback is to bring the node back.
+pub fn note_failure(cx: &Context, call: &mut StepOptions, code: Code) -> bool {
+    let seen = &mut call.carry.turn.seen;
+    match call.step {
+        Step::Restarted if cx.progress().has_changed() => seen.reached = Reached::Restarted,
+        // It had lifted the cordon, and it was the cluster that failed.
+        Step::Restored if cx.report.node.borrow().cordon_kept.is_some() && code != Code::NotBack => {
+            seen.reached = Reached::InService;
+        }
+        _ => {}
+    }
+    seen.reached.is_out() && can_roll_back(cx, &call.carry.turn)
+}
+
+fn can_roll_back(cx: &Context, turn: &TurnCarry) -> bool {
+    turn.route.has_rollback() && !turn.seen.is_rolling_back && !cx.check_mode
+}
 
 pub fn add_next(
     cx: &Context,
@@ -46,6 +66,17 @@ pub fn add_next(
         (Ok(success), None) => go_on(cx, call, success, result),
         (Err(failure), None) => stop(cx, step, failure, result),
     }
+    // What follows if the turn goes no further than this call, or than the task files after it.
+    let turn = &call.carry.turn;
+    let has_begun = match step {
+        Step::Begun => outcome.is_ok() && turn.step != Some(Step::Begun) && turn.step != Some(Step::Snapshotted),
+        Step::Snapshotted => outcome.is_ok(),
+        _ => true,
+    };
+    let has_finished = outcome.is_ok() && turn.step.is_none() && !turn.seen.needs_nothing;
+    if has_begun && !has_finished && can_roll_back(cx, turn) {
+        (result["rollback"], result["carry"]["turn"]) = (json!([Step::RollbackBegun]), json!(turn));
+    }
 }
 
 /// A pause, and work that outlasts the timeout, leave the node in service. Neither is a failure of the roll.
@@ -67,7 +98,8 @@ fn deferral_by(
         }
         None => return None,
     };
-    Some(Deferral { follows_tasks: turn.route.tasks.contains(&Step::BeforeDrainTasks), ..deferral })
+    let follows_tasks = turn.route.tasks.contains(&Step::BeforeDrainTasks) && !turn.route.has_rollback();
+    Some(Deferral { follows_tasks, ..deferral })
 }
 
 fn defer(cx: &Context, turn: &TurnCarry, deferral: Deferral, result: &mut Value) {
@@ -105,7 +137,9 @@ fn go_on(cx: &Context, call: &mut StepOptions, success: &Success, result: &mut V
     turn.step = next.last().copied();
     result["next"] = json!(next);
     result["summary"] = json!(summary(cx, step, success, turn));
-    result["row"]["standing"] = json!(standing(step, turn));
+    if !turn.seen.is_rolling_back || turn.seen.reached.is_out() {
+        result["row"]["standing"] = json!(standing(step, turn));
+    }
     result["row"]["is_measured"] = json!(turn.is_measured);
     if turn.seen.restart_was_late {
         result["goes_back"] = json!(true);
@@ -114,14 +148,23 @@ fn go_on(cx: &Context, call: &mut StepOptions, success: &Success, result: &mut V
     if matches!(turn.step, Some(Step::Restarted | Step::Booted)) {
         result["patience"] = json!(cx.timeout.map_or(A_YEAR, |timeout| timeout.as_secs_f64()));
     }
+    if turn.seen.is_rolling_back {
+        result["row"]["reached"] = json!(turn.seen.reached);
+    }
     if !next.is_empty() {
         result["carry"] = json!({"turn": turn});
+        return;
+    }
+    if turn.seen.is_rolling_back {
+        (result["row"]["rollback"], result["carry"]) = (json!(rollback_outcome(turn)), json!({}));
         return;
     }
     let passed_over = if let Success::PassedOver(why) = success { Some(*why) } else { None };
     result["row"]["outcome"] = passed_over.map_or_else(|| json!(outcome(cx, turn)), |why| json!(why));
     let (seconds, paused) = ((!turn.seen.needs_nothing).then_some(now - turn.began), cx.report.paused.take().flatten());
-    result["carry"] = json!({"ended": {&turn.node: EndedTurn { seconds, passed_over, paused, deferral: None }}});
+    let snapshot = turn.snapshot.clone().filter(|_| turn.route.takes_snapshot);
+    result["carry"] =
+        json!({"ended": {&turn.node: EndedTurn { seconds, passed_over, paused, snapshot, deferral: None }}});
 }
 
 /// Keeps what the turn's later calls need of this one.
@@ -136,9 +179,19 @@ fn note_findings(cx: &Context, step: Step, carry: &mut Carry, success: &Success,
     }
     match step {
         Step::Begun => (turn.licence, turn.is_measured) = (new_licence(None), true),
-        Step::Snapshotted => result["row"]["snapshot"] = json!(result["snapshot"].as_str().unwrap_or_default()),
+        Step::Snapshotted => {
+            turn.snapshot = result["snapshot"].as_str().map(String::from);
+            result["row"]["snapshot"] = json!(turn.snapshot.as_deref().unwrap_or_default());
+        }
+        Step::Inspected if turn.seen.server_is_down => {
+            let seconds = turn.uptime.seconds + LICENCE_OF_A_DEAD_SERVER.as_secs_f64();
+            turn.licence = new_licence(Some(Uptime { seconds, ..turn.uptime.clone() }));
+        }
         Step::Prepared | Step::Confirmed => {
             turn.seen.was_restarted = matches!(success, Success::AlreadyRestarted);
+            if step == Step::Prepared && !turn.seen.needs_nothing {
+                turn.seen.reached = if turn.resumes { Reached::Restarted } else { Reached::Drained };
+            }
             turn.seen.needs_reboot |=
                 found.owed.as_ref().is_some_and(|owed| owed.contains(&PendingStep::Reboot.name()));
             turn.is_measured = turn.seen.needs_nothing;
@@ -150,12 +203,17 @@ fn note_findings(cx: &Context, step: Step, carry: &mut Carry, success: &Success,
         }
         Step::Restarted if !turn.seen.restart_was_late => {
             result["row"]["method"] = json!(if turn.route.reboots(turn.seen) { "reboot" } else { "service" });
-            turn.options.insert("restarted_at".into(), json!(found.restarted_at.flatten()));
+            turn.seen.reached = Reached::Restarted;
+            if let Some(moment) = found.restarted_at.flatten() {
+                turn.options.insert("restarted_at".into(), json!(moment));
+            }
             turn.options.insert("static_pods".into(), json!({&turn.node: found.static_pods}));
             turn.restart_sent = carry.sent + cx.progress().elapsed().as_secs_f64();
         }
         Step::Booted => result["timings"] = json!({"restart": carry.sent - turn.restart_sent}),
+        Step::RolledBack => turn.is_measured = result.get("interruptions").is_some(),
         Step::Restored => {
+            turn.seen.reached = Reached::InService;
             turn.cordon_kept = found.cordon_kept == Some(true);
             turn.is_measured = result.get("interruptions").is_some();
         }
@@ -211,6 +269,15 @@ fn standing(step: Step, turn: &TurnCarry) -> &'static str {
         _ if turn.route.skips_api => "",
         _ if is_agentless => "Still claimed",
         _ => "Still cordoned and claimed",
+    }
+}
+
+fn rollback_outcome(turn: &TurnCarry) -> &'static str {
+    match turn.seen.reached {
+        // The node stays as it was restarted, or as an earlier run left it.
+        Reached::InService => "rollback_tasks ran",
+        Reached::Begun if turn.resumes => "rollback_tasks ran",
+        _ => "rolled back",
     }
 }
 

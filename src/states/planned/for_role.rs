@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use noderoll_core::claim::{NeedReason, PassedOver};
 use noderoll_core::drain::Consent;
 use noderoll_core::gather::Gather;
-use noderoll_core::history::Pause;
+use noderoll_core::history::{EtcdSnapshot, Ledger};
 use noderoll_core::plan::Action;
 use noderoll_core::run_progress::{EndedTurn, Member, RunProgress, claim_seconds};
-use noderoll_core::steps::{ORDER, Route, Step};
+use noderoll_core::steps::{ORDER, ROLLBACK, Route, Step};
 use noderoll_core::text;
 use serde_json::{Map, Value, json};
 
@@ -25,6 +25,7 @@ pub struct RolePlan<'a> {
     carry: &'a Carry,
     options: &'a PlanOptions,
     plan: &'a Plan,
+    ledger: &'a Ledger,
     /// The hosts of this round and the later ones, by node.
     hosts: BTreeMap<&'a str, &'a PlannedHost>,
     entries: BTreeMap<&'a str, &'a PlanEntry>,
@@ -33,18 +34,24 @@ pub struct RolePlan<'a> {
 }
 
 impl<'a> RolePlan<'a> {
-    pub fn new(cx: &'a Context, carry: &'a Carry, options: &'a PlanOptions, plan: &'a Plan) -> Self {
+    pub fn new(
+        cx: &'a Context,
+        carry: &'a Carry,
+        options: &'a PlanOptions,
+        plan: &'a Plan,
+        ledger: &'a Ledger,
+    ) -> Self {
         let hosts: BTreeMap<_, _> = carry.hosts_of_run().map(|host| (host.node.as_str(), host)).gather();
         let mut batches = plan.batches.clone();
         batches.iter_mut().for_each(|batch| batch.retain(|node| hosts[node.as_str()].part == Part::Now));
         batches.retain(|batch| !batch.is_empty());
         let entries = plan.entries.iter().map(|entry| (entry.name.as_str(), entry)).collect();
-        Self { cx, carry, options, plan, hosts, entries, batches }
+        Self { cx, carry, options, plan, ledger, hosts, entries, batches }
     }
 
-    /// `uncovered` are the Nodes that none of the hosts is.
-    pub fn describe(&self, pause: Option<Pause>, uncovered: &[&str]) -> Outcome<()> {
-        let (mut run, mut printed) = (self.progress(pause)?, self.carry.printed.clone());
+    /// `uncovered` are the Nodes that none of the hosts is. It says whether any node may start.
+    pub fn describe(&self, uncovered: &[&str]) -> Outcome<bool> {
+        let (mut run, mut printed) = (self.progress()?, self.carry.printed.clone());
         let skips_api = self.options.first().skip_api;
         let mut lines = if skips_api { Vec::new() } else { self.table(&run).lines(&mut printed) };
         let is_first_round = self.carry.run.jobs.is_empty();
@@ -57,12 +64,6 @@ impl<'a> RolePlan<'a> {
                 false => lines.push(format!("Not in this run: {nodes}.")),
             }
         }
-        let has_passed = run.deadline.as_ref().filter(|deadline| is_first_round && deadline.at < self.carry.began);
-        if let Some(deadline) = has_passed {
-            self.cx
-                .progress()
-                .warn(format!("finish_by ({}) has passed already. The first node still goes.", deadline.shown));
-        }
         let (schedule, turns) = self.schedule(&mut run)?;
         let (rerun, not_measured) = match (self.cx.check_mode, skips_api) {
             (true, _) => ("", "in check mode"),
@@ -71,9 +72,13 @@ impl<'a> RolePlan<'a> {
             }
             (false, false) => ("Run it again to resume.", ""),
         };
+        let starts_a_node = !turns.is_empty();
+        let step_of_rollback = |step: &Step| json!({"name": step, "place": step.place()});
         self.cx.report.for_the_role.replace(json!({
             "lines": lines,
             "schedule": schedule,
+            "rollback": ROLLBACK.iter().map(step_of_rollback).collect::<Vec<_>>(),
+            "snapshot": run.snapshot,
             "next": [Step::Begun],
             "carry": {"run": run, "printed": printed, "turns": turns},
             "actions": self.plan.entries.iter().map(|entry| (&entry.name, json!(entry.action))).collect::<Value>(),
@@ -81,18 +86,30 @@ impl<'a> RolePlan<'a> {
             "rerun": rerun,
             "not_measured": not_measured,
         }));
-        Ok(())
+        Ok(starts_a_node)
+    }
+
+    /// The snapshot that an earlier run took, if this one goes on with what that began.
+    fn earlier_snapshot(&self) -> Option<String> {
+        let is_of_this_job = |snapshot: &&EtcdSnapshot| self.options.all.iter().any(|job| snapshot.is_of(&job.scope));
+        let shows_a_beginning = |entry: &PlanEntry| {
+            let is_upgraded =
+                self.options.of(&entry.name).wanted.version.as_ref().is_some_and(|it| it.is_met_by(&entry.version));
+            is_upgraded || matches!(entry.action, Action::Resume | Action::Skip)
+        };
+        let snapshot = self.ledger.snapshot.as_ref().filter(is_of_this_job)?;
+        self.plan.entries.iter().any(shows_a_beginning).then(|| snapshot.name.clone())
     }
 
     /// That of the earlier rounds, with this plan added.
-    fn progress(&self, pause: Option<Pause>) -> Outcome<RunProgress> {
+    fn progress(&self) -> Outcome<RunProgress> {
         let mut run = self.carry.run.clone();
         let mut places = Vec::new();
         for job in &self.carry.jobs {
             let mut options = job.arguments()?;
             options.retain(|name, _| JOB_OPTIONS.contains(&name.as_str()));
             places.push(run.add_job(options.into()));
-            run.end_by(job.deadline(self.carry.began)?);
+            job.deadlines(self.carry.began)?.into_iter().for_each(|deadline| run.end_by(Some(deadline)));
         }
         let member = |node: &String| {
             let (entry, job) = (self.entries[node.as_str()], self.hosts[node.as_str()].job);
@@ -111,7 +128,8 @@ impl<'a> RolePlan<'a> {
         // The host of a parked node may never reach the role, and the roll would then stay open.
         let is_in_roll = |entry: &&PlanEntry| entry.action.has_turn() || entry.action == Action::Skip;
         run.has_later_rounds = self.plan.entries.iter().filter(is_in_roll).any(|entry| is_later(&&entry.name));
-        run.paused = pause.or(run.paused);
+        run.paused = self.ledger.pause.clone().or(run.paused);
+        run.snapshot = run.snapshot.or_else(|| self.earlier_snapshot());
         for entry in self.plan.entries.iter().filter(|entry| !is_later(&&entry.name)) {
             run.shortfalls.extend(self.shortfall_of(entry));
         }
@@ -149,7 +167,7 @@ impl<'a> RolePlan<'a> {
             shows_version: all.iter().any(|options| options.wanted.version.is_some()),
             shows_reasons: all.iter().any(|options| !options.wanted.only_if.is_empty()),
             consent: self.consent_form(),
-            deadline: run.deadline.as_ref().map(|deadline| deadline.shown.as_str()),
+            deadline: run.deadline.as_ref().filter(|end| end.at > self.carry.began).map(|end| end.shown.as_str()),
         }
     }
 
@@ -178,8 +196,8 @@ impl<'a> RolePlan<'a> {
         let (mut schedule, mut proofs, mut turns) = (Vec::new(), Vec::new(), Map::new());
         let is_restarted_server =
             |node: &&String| self.entries[node.as_str()].server && self.entries[node.as_str()].restart_needed;
-        let snapshot_before =
-            self.batches.iter().flatten().find(is_restarted_server).filter(|_| self.carry.takes_snapshot);
+        let takes_snapshot = self.carry.takes_snapshot && run.snapshot.is_none();
+        let snapshot_before = self.batches.iter().flatten().find(is_restarted_server).filter(|_| takes_snapshot);
         for (number, batch) in (self.carry.run.batches.len()..).zip(&self.batches) {
             let mut routes = Vec::new();
             if let Some(deferral) = run.why_deferred(number, self.carry.began) {
@@ -240,7 +258,20 @@ impl<'a> RolePlan<'a> {
             options.insert("only_if".into(), json!([]));
         }
         let (step, has_command, ended_holders) = (Some(Step::Begun), job.has_command, self.carry.ended_holders.clone());
-        Ok(TurnCarry { node: node.into(), route, step, options, has_command, ended_holders, ..TurnCarry::default() })
+        let (entry, before) =
+            (self.entries[node], self.ledger.claims.get(node).and_then(|it| it.capabilities.as_ref()));
+        Ok(TurnCarry {
+            node: node.into(),
+            route,
+            step,
+            options,
+            has_command,
+            ended_holders,
+            is_server: entry.server,
+            resumes: entry.action == Action::Resume,
+            version_before: before.map_or(&entry.version, |before| &before.kubelet_version).clone(),
+            ..TurnCarry::default()
+        })
     }
 }
 

@@ -57,7 +57,7 @@ pub async fn planned(
     role_hosts::check(carry, options)?;
     if is_for_role && options.first().skip_api {
         let plan = role_hosts::plan_without_api(carry, options);
-        RolePlan::new(cx, carry, options, &plan).describe(None, &[])?;
+        RolePlan::new(cx, carry, options, &plan, &Ledger::default()).describe(&[])?;
         return role_hosts::require_fit(carry, &plan).map(|()| Success::Planned);
     }
     let api = cx.connect().await?;
@@ -76,13 +76,14 @@ pub async fn planned(
     warnings::of_new_reasons(cx, &plan, options);
     // The role shows the rest in its table.
     warnings::of_obstacles(cx, &plan, ledger, admission, !is_for_role);
+    let mut may_start = ledger.pause.is_none();
     if is_for_role {
         role_hosts::warn_of_claims(cx, carry, &plan);
         role_hosts::warn_of_split_zones(cx, carry, &plan);
         let covered: BTreeSet<_> = named.into_iter().gather();
         let uncovered = states.iter().filter(|node| !node.parked && !node.agentless && !covered.contains(&node.name));
         let uncovered: Vec<_> = uncovered.map(|node| node.name.as_str()).collect();
-        RolePlan::new(cx, carry, options, &plan).describe(ledger.pause.clone(), &uncovered)?;
+        may_start = RolePlan::new(cx, carry, options, &plan, ledger).describe(&uncovered)?;
     }
     let verdict = refuse_if_hopeless(cx, api, options, carry, ledger, &plan);
     let first_batch = plan.batches.first().cloned().unwrap_or_default();
@@ -99,7 +100,7 @@ pub async fn planned(
     // A run that is at work closes gates and opens them again, which says nothing about this one's start.
     let is_alone = ledger.claims.values().all(|claim| claim.standing(admission.caller) != Standing::Live);
     let has_gates = !(options.gates.is_empty() && reading.storage.is_empty());
-    if let Some(first) = going.first().filter(|_| has_gates && ledger.pause.is_none() && is_alone) {
+    if let Some(first) = going.first().filter(|_| has_gates && may_start && is_alone) {
         let (options, gates) = (options.of(&first.name), (&reading.monitor, &reading.storage));
         // The role's roll has begun, and `status` must tell what holds it up. Any other plan is only a look.
         if is_for_role {

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use noderoll_core::claim::Standing;
+use noderoll_core::claim::{NeedReason, Standing};
 use noderoll_core::health::Snapshot;
 use noderoll_core::history::{Refusal, WhyOut};
 use noderoll_core::plan::Action;
-use noderoll_core::steps::Step;
 use noderoll_core::text;
 
 use crate::call::Context;
 use crate::failure::{Code, Outcome, invalid};
-use crate::options::{Carry, PREFIX, Part, PlanOptions, PlannedHost};
+use crate::options::{Carry, PREFIX, Part, PlanOptions, PlannedHost, UPDATES_NEED_PATCH};
 use crate::report::{Plan, PlanEntry, grouped};
 
 fn is_server(host: &PlannedHost) -> bool {
@@ -26,9 +25,14 @@ pub fn check(carry: &Carry, options: &PlanOptions) -> Outcome<()> {
     }
     let mut seen = BTreeMap::new();
     for host in carry.hosts_of_run() {
+        let asks_for_updates =
+            host.facts.is_some() && options.of(&host.node).wanted.only_if.contains(&NeedReason::Updates);
+        if asks_for_updates && !host.surveyed.contains_key(&NeedReason::Updates) {
+            return Err(invalid(UPDATES_NEED_PATCH));
+        }
         if let Some(other) = seen.insert(host.node.as_str(), host.name.as_str()) {
             return Err(invalid(format!(
-                "{other} and {} are both the node {}. Leave one of them out.",
+                "{other} and {} are both the node {}. Remove one of them.",
                 host.name, host.node
             )));
         }
@@ -65,9 +69,8 @@ pub fn check_machines(carry: &Carry, cluster: &Snapshot) -> Result<(), Refusal> 
 
 /// Refuses a roll that would restart a node which might not return. Each is judged again just before its restart.
 pub fn require_fit(carry: &Carry, plan: &Plan) -> Outcome<()> {
-    let has_tasks_first = |host: &PlannedHost| {
-        carry.jobs[host.job].route().is_ok_and(|route| route.tasks.iter().any(|tasks| *tasks < Step::Restarted))
-    };
+    let has_tasks_first =
+        |host: &PlannedHost| carry.jobs[host.job].route().is_ok_and(|it| it.has_tasks_before_restart());
     let is_judged_now = |host: &&PlannedHost| {
         let entry = plan.entries.iter().find(|entry| entry.name == host.node && entry.restart_needed);
         // The play's own tasks may yet mend a later round's host, and a task file what it broke in the last run.

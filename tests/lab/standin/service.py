@@ -1,6 +1,7 @@
 """What the unit does between its start and its stop.
 
-A word in /etc/lab/fault makes each start fail: no-kubelet, hang or crash.
+A word in /etc/lab/fault makes each start fail: no-kubelet, hang or crash. So does the setting
+`crash-at-start` in a config file.
 """
 
 import contextlib
@@ -48,6 +49,8 @@ class Service:
         settings = self._settings
         if self._fault == "crash":
             sys.exit("fatal: the lab's fault makes this start crash")
+        if any("crash-at-start" in path.read_text() for path in Path("/etc/rancher", settings.product).rglob("*.yaml")):
+            sys.exit("fatal: flag provided but not defined: crash-at-start")
         if not settings.server:
             balancer.start(settings.api_addresses)
             self._wait_until(self._api_is_ready)

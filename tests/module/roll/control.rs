@@ -110,7 +110,7 @@ fn a_call_that_was_killed_does_not_show_as_running() {
 
     draining.kill();
 
-    let after = status(&cluster).says("has stopped").says("Left out: agent-1");
+    let after = status(&cluster).says("has stopped").says("Still out: agent-1");
     assert_eq!(after["rolls"][0]["current"], json!([]));
 }
 

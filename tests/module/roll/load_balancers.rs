@@ -155,7 +155,7 @@ fn after_a_kill_any_next_run_removes_the_label() {
             cluster.delete("ConfigMap", "kube-system/noderoll");
         }
         if administrators_cordon {
-            cluster.run(json!({"state": "healthy"})).succeeded().warns("left agent-1 out of load balancers");
+            cluster.run(json!({"state": "healthy"})).succeeded().warns("kept agent-1 from load balancers");
         }
 
         let next = if state == "rolled" { cluster.roll(NODE, json!({})) } else { cluster.step(state, NODE, json!({})) };

@@ -65,7 +65,7 @@ fn a_reboot_that_was_found_to_be_needed_stays_owed() {
     cluster.restart("agent-1");
     timed_out("new boot ID", || cluster.step("restored", "agent-1", run("first"))).code(13);
 
-    cluster.step("prepared", "agent-1", json!({"holder": "plain"})).run().code(15).says("owed a reboot");
+    cluster.step("prepared", "agent-1", json!({"holder": "plain"})).run().code(15).says("still needs a reboot");
     cluster.prepare("agent-1", run("second")).has("owed", json!(["reboot"]));
     cluster.call("node.restart", json!({"node": "agent-1", "reboot": true}));
     cluster.step("restored", "agent-1", run("second")).run().succeeded();

@@ -81,7 +81,7 @@ fn parking_a_server_lets_the_agents_go_and_never_waives_quorum() {
     take_down(&cluster, "server-3");
     for node in ["agent-1", "server-1"] {
         let refused = cluster.roll(node, json!({"wait": false})).run().code(15);
-        refused.says("kubectl label node server-3 noderoll/parked=true").says("limit the roll to the agents");
+        refused.says("rolled without it: give it the label noderoll/parked").says("limit the roll to the agents");
     }
 
     park(&cluster, "server-3", "true");

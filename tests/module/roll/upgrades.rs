@@ -71,7 +71,8 @@ fn an_upgrade_that_kubernetes_does_not_support_is_refused_unless_overridden() {
 
     each_case(
         [
-            ("1.32", &all[..], "downgrade"),
+            ("1.33.0", &all[..], "downgrade"),
+            ("1.32", &all[1..], "downgrade"),
             ("1.35", &all, "Go to 1.34 first"),
             ("1.34", &all[1..], "ahead of the server server-1"),
         ],
@@ -82,6 +83,10 @@ fn an_upgrade_that_kubernetes_does_not_support_is_refused_unless_overridden() {
             plan(version, nodes).with(json!({"skip_checks": ["version"]})).run().succeeded();
         },
     );
+
+    let overridden = |version| plan(version, &all).with(json!({"skip_checks": ["version"]})).run();
+    overridden("1.33.0").succeeded().has("batches", json!([["agent-1"], ["server-1"]]));
+    overridden("1.32").code(15).says("unless etcd is restored");
 
     let planned = plan(NEW, &all).run().succeeded();
     assert_eq!(planned.column("plan", "version"), [OLD; 2]);

@@ -58,6 +58,9 @@ pub struct Claim {
     /// The failure is only that a call lost its session or its API server, so its run may repeat that call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_cut_off: bool,
+    /// A rollback has begun, so no restart of this attempt is the one that the roll asked for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_withdrawn: bool,
     pub owed: RequiredSteps,
     /// What ran on the node, and what it could do, before it was first taken out.
     pub record: Record,
@@ -108,6 +111,7 @@ impl Claim {
             allowed_out: 1,
             failure: None,
             was_cut_off: false,
+            is_withdrawn: false,
             owed: RequiredSteps::default(),
             record: Record::default(),
             record_in: Vec::new(),
@@ -180,6 +184,7 @@ impl Claim {
         let (Some(attempt), Some(proof)) = (self.phase.attempt(), self.phase.proof()) else { return false };
         let tasks_passed = |passed| scope.work.only(BEFORE_RESTART).beyond(passed, &[]).is_empty();
         self.roll_id == scope.roll_id
+            && !self.is_withdrawn
             && (scope.roll_id.is_some() || scope.is_recent(proof.at, now))
             && !scope.is_outdated(node, proof.at)
             && (proof.rebooted || !scope.work.reboot)

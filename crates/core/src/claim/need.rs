@@ -14,6 +14,8 @@ pub enum NeedReason {
     Config,
     Certificates,
     RebootRequired,
+    /// Only the playbook `patch` can tell.
+    Updates,
 }
 
 /// What a roll is for.
@@ -104,7 +106,7 @@ impl Wanted {
         let counts = |reason: &NeedReason| self.only_if.contains(reason);
         let is_judged = !self.only_if.is_empty() && !self.lacks_reasons_of(&node.name);
         let is_unneeded = is_judged && !reasons.iter().any(counts) && node.roll_holder().is_none();
-        // The other two reasons can outlast a turn, which a roll in nightly windows would then repeat for ever.
+        // The other reasons can outlast a turn, which a roll in nightly windows would then repeat for ever.
         let outdated = reasons.iter().find(|reason| matches!(reason, NeedReason::Version | NeedReason::Config));
         match outdated {
             _ if node.is_parked() => Some(Need::None(PassedOver::Parked)),

@@ -1,6 +1,6 @@
 //! What a turn does with one pod: move, stay, surge, wait or stop. Pure.
 //!
-//! The plan, the drain and the last check before the restart all ask `fate`. docs/availability.md shows it as a table.
+//! The plan, the drain and the last check before the restart all ask `fate`. docs/reference/pods.md shows it as a table.
 
 use crate::findings::Reason;
 

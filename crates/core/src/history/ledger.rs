@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::records::Roll;
 use super::records::RunRecord;
-use super::{LastFailure, Out, Pause, Wait, WhyOut};
+use super::{EtcdSnapshot, LastFailure, Out, Pause, Wait, WhyOut};
 use crate::claim::{Caller, Claim, PassedOver, Restarts};
 use crate::gather::Gather;
 use crate::model::{NodeState, Stamp};
@@ -27,6 +27,8 @@ pub struct Ledger {
     pub waits: BTreeMap<String, Wait>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_failure: Option<LastFailure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<EtcdSnapshot>,
     /// The servers named here that have no Node, so that no run takes them for deleted.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub agentless: BTreeSet<String>,

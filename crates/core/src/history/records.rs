@@ -136,3 +136,17 @@ pub struct Pause {
     pub by: String,
     pub since: Stamp,
 }
+
+/// The snapshot from before a roll that is not through. A later one would be of a cluster that is half changed.
+#[derive(Clone, Debug, Deserialize, Hash, PartialEq, Eq, Serialize)]
+pub struct EtcdSnapshot {
+    pub name: String,
+    pub job: String,
+    pub roll_id: Option<RollId>,
+}
+
+impl EtcdSnapshot {
+    pub fn is_of(&self, scope: &Scope) -> bool {
+        self.job == scope.job && self.roll_id == scope.roll_id
+    }
+}

@@ -11,12 +11,27 @@ pub struct Skew {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SkewProblem {
-    Downgrade { from: Version },
-    SkipsMinor { from: Version },
-    AheadOf { server: String, runs: Version },
+    Downgrade {
+        from: Version,
+    },
+    /// No option overrides this one.
+    NeedsEtcdRestore {
+        from: Version,
+    },
+    SkipsMinor {
+        from: Version,
+    },
+    AheadOf {
+        server: String,
+        runs: Version,
+    },
 }
 
 impl Skew {
+    pub fn can_be_overridden(&self) -> bool {
+        !matches!(self.problem, SkewProblem::NeedsEtcdRestore { .. })
+    }
+
     /// Why `node` may not be brought to `expected`. `goes_first` picks the servers that will be there before it.
     pub fn of(
         node: &NodeState,
@@ -32,6 +47,9 @@ impl Skew {
             Some(SkewProblem::AheadOf { server: server.name.clone(), runs })
         };
         let problem = match node.version.parse::<Version>() {
+            Ok(from) if node.server && expected.is_of_earlier_minor_than(&from) => {
+                SkewProblem::NeedsEtcdRestore { from }
+            }
             Ok(from) if expected.is_older_than(&from) => SkewProblem::Downgrade { from },
             Ok(from) if (expected.major, expected.minor.saturating_sub(1)) > (from.major, from.minor) => {
                 SkewProblem::SkipsMinor { from }
@@ -57,7 +75,8 @@ mod tests {
         };
         let all = [node("server"), node("agent")];
         for (name, expected, server_goes_first, problem) in [
-            ("server", "1.32", false, "downgrade"),
+            ("server", "1.32", false, "restore"),
+            ("agent", "1.32", false, "downgrade"),
             ("server", "1.33.6", false, "downgrade"),
             ("server", "v1.33.7+rke2r1", false, "downgrade"),
             ("server", "1.35", false, "skips"),
@@ -72,6 +91,7 @@ mod tests {
             let found = match skew.map(|skew| skew.problem) {
                 None => "none",
                 Some(SkewProblem::Downgrade { .. }) => "downgrade",
+                Some(SkewProblem::NeedsEtcdRestore { .. }) => "restore",
                 Some(SkewProblem::SkipsMinor { .. }) => "skips",
                 Some(SkewProblem::AheadOf { .. }) => "ahead",
             };

@@ -1,4 +1,4 @@
-//! The ledger as `state.json`: format 2, and the migration from format 1. docs/stored.md describes it.
+//! The ledger as `state.json`: format 2, and the migration from format 1. docs/reference/stored.md describes it.
 
 use serde_json::{Value, json};
 
@@ -7,6 +7,8 @@ use super::Ledger;
 pub const VERSION: u32 = 2;
 const PAUSE: &str = "pause";
 const ANNEXES: &str = "annexes";
+/// A release that ignored it would take the restart of a rollback for the one that was asked for.
+const ROLLBACK: &str = "rollback";
 /// Stands in for a ledger that is stored packed, so that a release which cannot unpack it refuses.
 pub const PACKED: &str = r#"{"version":2,"needs":["packed"]}"#;
 
@@ -32,7 +34,7 @@ pub fn decode(content: &str) -> Result<Ledger, Unreadable> {
         version => return Err(Unreadable::Version(version)),
     }
     let mut needs: Vec<String> = stored.remove("needs").map(serde_json::from_value).transpose()?.unwrap_or_default();
-    needs.retain(|need| need != PAUSE && need != ANNEXES);
+    needs.retain(|need| ![PAUSE, ANNEXES, ROLLBACK].contains(&need.as_str()));
     if !needs.is_empty() {
         return Err(Unreadable::Needs(needs));
     }
@@ -42,7 +44,8 @@ pub fn decode(content: &str) -> Result<Ledger, Unreadable> {
 pub fn encode(ledger: &Ledger) -> String {
     let mut stored = json!(ledger);
     stored["version"] = VERSION.into();
-    let needs = [ledger.pause.as_ref().map(|_| PAUSE), ledger.annex_keys().next().map(|_| ANNEXES)];
+    let rollback = ledger.claims.values().any(|claim| claim.is_withdrawn).then_some(ROLLBACK);
+    let needs = [ledger.pause.as_ref().map(|_| PAUSE), ledger.annex_keys().next().map(|_| ANNEXES), rollback];
     if needs.iter().any(Option::is_some) {
         stored["needs"] = needs.into_iter().flatten().collect();
     }

@@ -3,7 +3,7 @@
 use super::skew::SkewProblem;
 use super::{Out, Pause, QuorumRisk, Refusal, Skew, WhyOut};
 use crate::claim::{ClaimSummary, PendingStep, Standing};
-use crate::model::{Down, Mismatch, PARKED_LABEL, Rival};
+use crate::model::{Down, Mismatch, PARKED_LABEL, Rival, Version};
 use crate::text;
 
 impl std::fmt::Display for Refusal {
@@ -70,6 +70,13 @@ impl std::fmt::Display for Skew {
         let Self { node, expected, problem } = self;
         let problem = match problem {
             SkewProblem::Downgrade { from } => format!("{node} runs {from}, so {expected} would be a downgrade."),
+            SkewProblem::NeedsEtcdRestore { from } => {
+                return write!(
+                    out,
+                    "The server {node} runs {from}, so {expected} would be a downgrade. {}",
+                    how_to_restore_etcd(expected, None)
+                );
+            }
             SkewProblem::SkipsMinor { from } => format!(
                 "{node} runs {from}, so {expected} would skip a minor version. Go to {}.{} first.",
                 from.major,
@@ -79,16 +86,21 @@ impl std::fmt::Display for Skew {
                 "At {expected}, the agent {node} would be ahead of the server {server}, which runs {runs}. Upgrade the servers first."
             ),
         };
-        write!(
-            out,
-            "{problem} To override, set skip_checks: [version] (in the role, rke2_rolling_restart_skip_checks)."
-        )
+        write!(out, "{problem} To override, set skip_checks: [version].")
     }
+}
+
+/// The only way for a server to go back to the minor version of `version`.
+pub fn how_to_restore_etcd(version: &Version, snapshot: Option<&str>) -> String {
+    let snapshot = snapshot.map_or("a snapshot from before the upgrade".into(), |name| format!("the snapshot {name}"));
+    format!(
+        "A server cannot go back a minor version unless etcd is restored from {snapshot}. To do that, stop every server and its containers, and install {version} on each. Start the one that has the snapshot with --cluster-reset --cluster-reset-restore-path=FILE, and then as usual. On the others, delete server/db in the data folder, and start them."
+    )
 }
 
 fn about_agents(server: &str) -> String {
     format!(
-        " If {server} will be away for long, the agents can be rolled without it: run `kubectl label node {server} {PARKED_LABEL}=true`, and limit the roll to the agents."
+        " If {server} will be away for long, the agents can be rolled without it: give it the label {PARKED_LABEL}, and limit the roll to the agents."
     )
 }
 
@@ -145,7 +157,8 @@ fn claimed_by(node: &str, ClaimSummary { holder, roll_id, since, phase, .. }: &C
 
 fn describe_claim(node: &str, claim: &ClaimSummary) -> String {
     let held = claimed_by(node, claim);
-    let owes = if claim.owed.is_empty() { String::new() } else { format!(" It is owed {}.", owed_items(&claim.owed)) };
+    let owes =
+        if claim.owed.is_empty() { String::new() } else { format!(" It still needs {}.", owed_items(&claim.owed)) };
     match (claim.standing, &claim.failure) {
         (Standing::Live, _) => format!(
             "{held}. Let that run finish. If it is dead, its claim expires at {}; take_over: true adopts it now, and state: released without a holder clears it.",
@@ -171,7 +184,7 @@ pub fn owed_items(owed: &[PendingStep]) -> String {
 fn unpaid(node: &str, owed: &[PendingStep], failure: Option<&str>) -> String {
     let why = failure.map(|failure| format!(" That roll failed: {}", text::sentence(&text::clip(failure, 200))));
     format!(
-        "{node} is still owed {} from an unfinished roll, and this run would leave that out.{} Run the playbook that began the roll, or drop what is owed with waive: [{}] (in the role, rke2_rolling_restart_waive).",
+        "{node} still needs {} from an unfinished roll, and this run would skip that.{} Run the playbook that began the roll, or do without it by waive: [{}].",
         owed_items(owed),
         why.unwrap_or_default(),
         owed.iter().map(PendingStep::name).collect::<Vec<_>>().join(", ")

@@ -90,6 +90,10 @@ impl Version {
         self.compare(other).then(releases.map_or(Ordering::Equal, |(own, other)| own.1.cmp(&other.1))).is_lt()
     }
 
+    pub fn is_of_earlier_minor_than(&self, other: &Self) -> bool {
+        (self.major, self.minor) < (other.major, other.minor)
+    }
+
     fn release(&self) -> Option<(&str, u32)> {
         let last = self.suffix.last()?;
         let product = last.trim_end_matches(|it: char| it.is_ascii_digit());

@@ -1,5 +1,5 @@
 //! Where can a pod go? A pure model of the scheduler's filters, in which nodes are taken out and pods are moved.
-//! docs/placement.md lists the rules, and what the model cannot know.
+//! docs/reference/pods.md lists the rules, and what the model cannot know.
 //!
 //! A replacement is known by the pod that it replaces. So after `place(pod)`, `pods_on` lists that same pod on its new
 //! node, while `pod.node` still names the node of the snapshot.

@@ -32,6 +32,8 @@ pub struct RunProgress {
     pub paused: Option<Pause>,
     /// Why some node will not run what was asked even when every turn has passed, as sentences.
     pub shortfalls: Vec<String>,
+    /// The etcd snapshot that an earlier run of this roll took.
+    pub snapshot: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -66,6 +68,9 @@ pub struct EndedTurn {
     /// The pause that its last call saw.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<Pause>,
+    /// The etcd snapshot that it took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
 }
 
 /// Why a node is left for the next run.
@@ -75,17 +80,29 @@ pub struct Deferral {
     pub why: String,
     /// Work on the node outlasted the timeout. Any other cause defers all later nodes too.
     pub is_for_work: bool,
-    /// The user's tasks before the drain have run.
+    /// The user's tasks before the drain have run, and no `rollback_tasks` undo them.
     pub follows_tasks: bool,
 }
 
-/// `finish_by`.
+/// `finish_by`, or the end of `window`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Deadline {
     /// In seconds since 1970, on the controller's clock.
     pub at: f64,
     pub shown: String,
+    /// It is a time on the clock, after which not even the first node starts. A duration always allows that one.
+    pub is_fixed: bool,
+    /// It is a window, and the run began outside it.
+    pub is_closed: bool,
+    /// When the window opens next, if it is one.
+    pub opens: Option<String>,
+}
+
+impl Deadline {
+    fn with_next_opening(&self, why: &str) -> String {
+        self.opens.as_ref().map_or(why.into(), |opens| format!("{why} The window opens next at {opens}."))
+    }
 }
 
 impl Deferral {
@@ -107,9 +124,10 @@ impl RunProgress {
         })
     }
 
-    /// The earliest of all hosts and rounds holds.
+    /// The earliest of all hosts and rounds holds, and a closed window before any.
     pub fn end_by(&mut self, deadline: Option<Deadline>) {
-        if deadline.as_ref().is_some_and(|new| self.deadline.as_ref().is_none_or(|old| new.at < old.at)) {
+        let order = |deadline: &Deadline| (!deadline.is_closed, deadline.at);
+        if deadline.as_ref().is_some_and(|new| self.deadline.as_ref().is_none_or(|old| order(new) < order(old))) {
             self.deadline = deadline;
         }
     }
@@ -126,6 +144,10 @@ impl RunProgress {
 
     pub fn pause(&self) -> Option<&Pause> {
         self.ended.values().find_map(|turn| turn.paused.as_ref()).or(self.paused.as_ref())
+    }
+
+    pub fn snapshot(&self) -> Option<&String> {
+        self.snapshot.as_ref().or_else(|| self.ended.values().find_map(|turn| turn.snapshot.as_ref()))
     }
 
     /// Those that the plans passed over, and those that were parked or in no need when their turn came.
@@ -159,6 +181,8 @@ impl RunProgress {
         let (batch, behind) = (&self.batches[number], self.servers_behind());
         if let Some(pause) = self.pause() {
             Some(Deferral::for_pause(pause))
+        } else if let Some(window) = self.deadline.as_ref().filter(|deadline| deadline.is_closed) {
+            Some(Deferral::of_the_rest(window.with_next_opening("No node may start now.")))
         } else if batch.iter().any(|member| member.resumes) {
             None
         } else if let Some(deferral) = self.deferral_of_the_rest() {
@@ -175,7 +199,12 @@ impl RunProgress {
 
     fn why_too_late(&self, batch: &[Member], now: f64) -> Option<String> {
         let (deadline, longest) = (self.deadline.as_ref()?, self.durations().into_iter().reduce(f64::max));
-        // The first node always starts. One that was given back has had that chance.
+        if deadline.is_fixed && now >= deadline.at {
+            return Some(
+                deadline.with_next_opening(&format!("The time to finish by, {}, has passed.", deadline.shown)),
+            );
+        }
+        // Otherwise the first node always starts. One that was given back has had that chance.
         let is_first = longest.is_none() && self.deferrals().next().is_none();
         let wait = batch.iter().filter_map(|member| member.may_wait).reduce(f64::max);
         if is_first || now + wait.unwrap_or(0.0) + longest.unwrap_or(0.0) <= deadline.at {
@@ -184,7 +213,13 @@ impl RunProgress {
         let mut causes = Vec::from_iter(longest.map(|took| format!("the longest so far took {}", estimate(took))));
         causes.extend(wait.map(|wait| format!("this one may wait {} for work", estimate(wait))));
         let since = if causes.is_empty() { "that has passed".into() } else { causes.join(" and ") };
-        Some(format!("Another turn could end after finish_by ({}), since {since}.", deadline.shown))
+        let what = if deadline.opens.is_some() { "the window" } else { "finish_by" };
+        Some(
+            deadline.with_next_opening(&format!(
+                "Another turn could end after {what} ({}), since {since}.",
+                deadline.shown
+            )),
+        )
     }
 
     /// The node's place among all that get a turn, from 1, and how many those are.

@@ -27,7 +27,7 @@ impl RunProgress {
     }
 
     fn ending_at(self, at: f64) -> Self {
-        Self { deadline: Some(Deadline { at, shown: "dawn".into() }), ..self }
+        Self { deadline: Some(Deadline { at, shown: "dawn".into(), ..Deadline::default() }), ..self }
     }
 }
 
@@ -47,6 +47,30 @@ fn a_batch_starts_if_the_longest_so_far_and_its_own_wait_would_fit() {
         let mut so_far = so_far.ending_at(left);
         so_far.batches[2][0].may_wait = may_wait;
         assert_eq!(so_far.why_deferred(2, 0.0).is_none(), starts, "{case}");
+    }
+}
+
+#[test]
+fn nothing_starts_after_a_time_on_the_clock_and_nothing_at_all_in_a_closed_window() {
+    let closed = Some("No node may start now. The window opens next at dusk.");
+    for (at, opens, is_closed, resumes, why) in [
+        (1.0, None, false, false, None),
+        (0.0, None, false, false, Some("The time to finish by, dawn, has passed.")),
+        (
+            0.0,
+            Some("dusk"),
+            false,
+            false,
+            Some("The time to finish by, dawn, has passed. The window opens next at dusk."),
+        ),
+        (0.0, None, false, true, None),
+        (0.0, Some("dusk"), true, false, closed),
+        (0.0, Some("dusk"), true, true, closed),
+    ] {
+        let deadline = Deadline { at, shown: "dawn".into(), is_fixed: true, is_closed, opens: opens.map(Into::into) };
+        let mut so_far = RunProgress { deadline: Some(deadline), ..run("a b", "") };
+        so_far.batches[0][0].resumes = resumes;
+        assert_eq!(so_far.why_deferred(0, 0.0).map(|deferral| deferral.why).as_deref(), why);
     }
 }
 

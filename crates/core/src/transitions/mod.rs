@@ -4,6 +4,7 @@
 mod model_check;
 #[cfg(test)]
 mod records_tests;
+mod rollback;
 mod stop;
 mod turn;
 

@@ -109,6 +109,7 @@ impl Ledger {
         if release.node.is_none() {
             self.runs.retain(|run| release.roll_id.is_some_and(|id| run.roll_id.as_ref() != Some(id)));
             self.last_failure.take_if(|_| release.roll_id.is_none());
+            self.snapshot.take_if(|snapshot| release.roll_id.is_none_or(|id| snapshot.roll_id.as_ref() == Some(id)));
         }
     }
 }

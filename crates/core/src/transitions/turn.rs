@@ -142,7 +142,7 @@ impl Ledger {
     }
 }
 
-fn lost(node: &str, claim: Option<&Claim>, caller: Caller<'_>) -> Refusal {
+pub(super) fn lost(node: &str, claim: Option<&Claim>, caller: Caller<'_>) -> Refusal {
     let node = node.into();
     match claim {
         None => Refusal::Released { node },
@@ -360,6 +360,9 @@ impl Ledger {
             None if excused.is_empty() => {}
             None => return Ok(Restoration::JudgeAgain),
         }
+        if claim.is_withdrawn {
+            return self.end_rollback(node, caller).map(|()| Restoration::Finished);
+        }
         // The node's own pods, which come before the cluster, were judged with the version.
         let owed = RequiredSteps { version: None, ..claim.owed };
         if owed == RequiredSteps::default() {
@@ -408,7 +411,7 @@ impl Claim {
         let repeats = is_own && self.is_resting() && self.phase.attempt().is_some_and(|attempt| !attempt.confirmed);
         self.licensed_until = self.open_licence(caller).filter(|_| !repeats);
         self.hold(caller);
-        (self.phase, self.taken) = (Phase::Draining, caller.now);
+        (self.phase, self.taken, self.is_withdrawn) = (Phase::Draining, caller.now, false);
         let scope = caller.scope;
         let stays_owed =
             self.owed.reboot && scope.reboots_if_needed && !scope.waived.contains(&PendingStep::Reboot.name());

@@ -1,4 +1,4 @@
-//! The storage and database kinds that a roll knows, as data. docs/storage.md names the source of each fact.
+//! The storage and database kinds that a roll knows, as data. docs/architecture.md names the source of each fact.
 
 use std::sync::LazyLock;
 use std::time::Duration;

@@ -100,6 +100,9 @@ fn advance(actor: &Actor, world: &mut World) -> Result<&'static str, Setback> {
         }
         (Step::Prepared | Step::Confirmed, _) => license(actor, world, &mut runner)?,
         (Step::Restarted, _) => restart(actor, world, &mut runner)?,
+        (Step::RollbackBegun | Step::Withdrawn | Step::RollbackTasks | Step::RolledBack, _) => {
+            unreachable!("no playbook of the model has rollback_tasks")
+        }
         (Step::Proved | Step::Restored | Step::Finished, _) => restore(actor, world, &mut runner)?,
     };
     // An answer is a state of its own only where it can still be lost.

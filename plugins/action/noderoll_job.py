@@ -1,0 +1,72 @@
+"""The bookkeeping of the ready-made playbooks' own tasks, on the controller. It is private to them and the role.
+
+Each `step` is a method here. As in noderoll_roll.py, those that run once for all hosts never fail.
+"""
+
+from __future__ import annotations
+
+import base64
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from ansible.errors import AnsibleActionFail
+from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.plugins.action import ActionBase
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
+
+from noderoll_controller import difference, hooks, jobs
+from noderoll_controller.settings import PREFIX, Refusal
+from noderoll_controller.store import Store
+from noderoll_controller.text import Data, plain, some
+
+
+class ActionModule(ActionBase):  # type: ignore[misc]
+    _requires_connection = False
+
+    def run(self, tmp: None = None, task_vars: Data | None = None) -> Data:
+        super().run(tmp, task_vars)
+        self._variables = task_vars or {}
+        self._host = str(self._variables["inventory_hostname"])
+        self._store = Store(int(self._variables[f"_{PREFIX}roll"]["number"]))
+        arguments = plain(self._task.args)
+        step: Callable[..., Data | None] = getattr(self, f"step_{arguments.pop('step')}")
+        return step(**arguments) or {}
+
+    def step_begin(self) -> Data:
+        return {"folder": str(jobs.FOLDER)}
+
+    def step_note_updates(self, packages: list[str]) -> None:
+        lines = [f"  Updates: {some(sorted(packages), shown=10)}"] if packages else []
+        self._store.save_survey(self._host, jobs.Survey({"updates": bool(packages)}, lines))
+
+    def step_note_config(self, path: str, differs: object, is_unloaded: object, old: str, new: object) -> None:
+        """`old` is in base64. A file that the service has not loaded yet needs the restart too."""
+        try:
+            changes = difference.lines(base64.b64decode(old), new) if boolean(differs) else []
+        except Refusal as refusal:
+            raise AnsibleActionFail(str(refusal)) from None
+        if not changes and boolean(is_unloaded):
+            changes = ["It is right, but has changed since the service started."]
+        lines = [f"  {line}" for line in (path, *changes) if changes]
+        self._store.save_survey(self._host, jobs.Survey({"config": bool(changes)}, lines))
+
+    def step_note_failure(self, task: str, hidden: object) -> None:
+        failure = hooks.failure(task, plain(self._variables.get("ansible_failed_result") or {}), boolean(hidden))
+        problem = f"'{failure.task}' failed: {failure.message}"
+        self._store.save_survey(self._host, replace(self._store.survey(self._host), problem=problem))
+
+    def step_end(self, part: str) -> Data:
+        """Says whether the roll is refused."""
+        end = jobs.end_survey if part == "survey" else jobs.end_staging
+        with self._store.editing_roll() as roll, roll.refusable():
+            if not roll.problem:
+                end(roll, self._store.surveys(roll), plain(self._variables["ansible_play_hosts"]))
+        return {"is_refused": bool(roll.problem)}
+
+    def step_list_settled(self) -> Data:
+        turns = self._store.turns(self._store.roll())
+        staged = plain(self._variables[f"_{PREFIX}schedule"]["starting"])
+        return {"hosts": [host for host in staged if self._task.check_mode or jobs.is_settled(turns[host])]}

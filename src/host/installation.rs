@@ -1,0 +1,34 @@
+//! How RKE2 or k3s is installed on this host, as far as the ready-made playbooks need to know.
+
+use serde_json::{Value, json};
+
+use super::reboot::{Family, this_family};
+use super::{Identity, Service, config, files};
+
+/// Rancher's agent, or the settings that it writes. It applies Rancher's own version at each of its starts.
+pub fn is_provisioned_by_rancher(here: &Identity) -> bool {
+    let has_its_settings = here.rancher.as_ref().is_some_and(|it| it.drop_in_folder().join("50-rancher.yaml").exists());
+    has_its_settings || files::system("/etc/systemd/system/rancher-system-agent.service").exists()
+}
+
+/// A key is null where it cannot be told, and `product` is so under kubeadm.
+pub fn describe(service: &Service, here: &Identity) -> Value {
+    let rancher = here.rancher.as_ref();
+    let package_manager = this_family().ok().map(|family| match family {
+        Family::Debian => "apt",
+        Family::RedHat => "dnf",
+        Family::Suse => "zypper",
+    });
+    json!({
+        "product": rancher.map(|rancher| rancher.product),
+        "program": rancher.and_then(|rancher| rancher.program(service).ok()),
+        "config_file": rancher.map(|rancher| &rancher.config_file),
+        "data_dir": rancher.map(|rancher| &rancher.data_dir),
+        "unit_files": service.files,
+        "changed_files": config::changes(service, here, false).ok().map(|changes| changes.files),
+        "by_rancher": is_provisioned_by_rancher(here),
+        // As the releases name it.
+        "cpu": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+        "package_manager": package_manager,
+    })
+}
