@@ -1,7 +1,7 @@
 ---
 namespace: noderoll
 name: k8s
-version: 0.2.0
+version: 0.3.0
 description: Rolling restarts of Kubernetes and RKE2 nodes that check, drain, restart and prove each one
 readme: README.md
 authors:

@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench import batches, drains, fleet, rolls, waits
+from bench import agents, batches, drains, fleet, rolls, waits
 from bench.measure import MODULE, Bench, figure
 from harness import HarnessError
 from harness.client import started
@@ -33,7 +33,7 @@ CASES = {
         batches.whole,
         fleet.fleet,
         fleet.churn,
-        rolls.agents,
+        agents.agents,
         rolls.hosts,
         rolls.nodes,
         rolls.gaps,

@@ -3,38 +3,14 @@
 import json
 import subprocess
 
-from bench.measure import EVICT_ALL, Bench, Run, Sample, figure, race, succeeded
+from bench.measure import EVICT_ALL, Bench, Run, Sample, figure, succeeded
 from harness import ROOT, HarnessError, Json, playbook
 
-RESTART_SECONDS = 5
 
-
-def _roll_agents(info: Json, **variables: object) -> Sample:
-    extra = {f"rke2_rolling_restart_{name}": value for name, value in (EVICT_ALL | variables).items()}
+def _roll_agents(info: Json) -> Sample:
+    extra = {f"rke2_rolling_restart_{name}": value for name, value in EVICT_ALL.items()}
     command = playbook.command(info, playbook.ROLL, "--limit=workers", f"--extra-vars={json.dumps(extra)}")
     return succeeded(Run(info, command).finish())
-
-
-def agents(bench: Bench) -> None:
-    """20 simulated agents at 25% and one by one. A restart takes an assumed 5 s. 40 pods, under a 25% budget."""
-    count, restart_seconds = (4, 1) if bench.small else (20, RESTART_SECONDS)
-
-    def roll(max_unavailable: str) -> Sample:
-        info = bench.cluster.reset(servers=1, agents=count)
-        names = [name for name in info["hosts"] if name.startswith("agent-")]
-        for name in names:
-            bench.cluster.call("node.on_restart", node=name, down=restart_seconds)
-        web = {"replicas": 2 * count, "budget": {"maxUnavailable": "25%"}, "sim": {"start": 1, "stop": 0.2}}
-        bench.cluster.call("workload", name="web", probe=2, **web)
-        bench.cluster.call("workload", name="cni", kind="DaemonSet", probe=2)
-        sample = _roll_agents(info, max_unavailable=max_unavailable)
-        if sorted(restart["node"] for restart in bench.cluster.call("restarts")) != sorted(names):
-            raise HarnessError("the roll did not restart each agent once")
-        return sample
-
-    share = "50%" if bench.small else "25%"
-    together, alone = race(bench.runs, {f"at {share}": lambda: roll(share), "one by one": lambda: roll("1")}).values()
-    figure(f"at {share} / one by one", together.seconds / alone.seconds, 0.4)
 
 
 def hosts(bench: Bench) -> None:

@@ -362,7 +362,9 @@ DOCUMENTATION:
       type: raw
       default: auto
     max_unavailable:
-      description: How many nodes may be out at once, as a count or as a percentage of all nodes, rounded down and at least 1. Servers always go alone.
+      description:
+        - How many nodes may be out at once, as a count or as a percentage of all nodes, rounded down and at least 1. Servers always go alone.
+        - V(auto) is a third of the agents. The plan then takes one agent first, and puts together those that do not wait for the same workload.
       type: str
       default: "1"
     topology_key:

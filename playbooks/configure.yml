@@ -12,8 +12,9 @@
         {% elif noderoll_drop_in is not match('([A-Za-z0-9_][A-Za-z0-9_.-]*)?$') %}
         configure_drop_in must be a file name without a folder, such as 50-kubelet.yaml.
         {% else %} {% endif %}
+      variables: [configure_template, configure_drop_in]
       survey: configure/survey.yml
-      stage: kept/stage.yml
+      stage: configure/stage.yml
       before_restart_tasks: configure/write.yml
       rollback_tasks: kept/restore.yml
       leaves_containers_running: true
@@ -25,5 +26,6 @@
     noderoll_drop_in_file: "{{ noderoll_drop_in }}{{ '' if noderoll_drop_in is search('[.]ya?ml$') else '.yaml' }}"
     noderoll_config: "{{ noderoll_host.config_file }}{{ '.d/' ~ noderoll_drop_in_file if noderoll_drop_in else '' }}"
     noderoll_host: "{{ _rke2_rolling_restart_inspected.installation }}"
-    # Downloads, and what is kept for a rollback. No start of the service reads it.
-    noderoll_folder: "{{ noderoll_host.data_dir }}/noderoll{{ '-check' if ansible_check_mode else '' }}"
+    # What is kept for a rollback. No start of the service reads it.
+    noderoll_folder: "{{ noderoll_host.data_dir }}/noderoll-configure{{ '-check' if ansible_check_mode else '' }}"
+    noderoll_kept: "{{ noderoll_folder }}/kept"

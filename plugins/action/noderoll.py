@@ -66,7 +66,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         result = _parse(reports["ready"][1], status, errors)
         # The module names its file on the target, which is gone by now.
         if "diagnostics_file" in own_files and result.pop("diagnostics_file", None):
-            subject = result.get("node") or arguments["state"]
+            subject = result.get("node") or arguments.get("carry", {}).get("turn", {}).get("node") or arguments["state"]
             result["diagnostics_path"] = diagnostics.save(diagnostics_text, diagnostics_dir, subject)
         return result
 

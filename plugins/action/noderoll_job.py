@@ -47,11 +47,17 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         try:
             changes = difference.lines(base64.b64decode(old), new) if boolean(differs) else []
         except Refusal as refusal:
-            raise AnsibleActionFail(str(refusal)) from None
+            # The task has no_log, which would hide a failure's words.
+            self._store.save_survey(self._host, jobs.Survey(problem=str(refusal)))
+            return
         if not changes and boolean(is_unloaded):
             changes = ["It is right, but has changed since the service started."]
         lines = [f"  {line}" for line in (path, *changes) if changes]
         self._store.save_survey(self._host, jobs.Survey({"config": bool(changes)}, lines))
+
+    def step_check_room(self, df: str, images: list[str]) -> None:
+        if problem := jobs.lack_of_room(df, sum(Path(image).stat().st_size for image in images)):
+            raise AnsibleActionFail(problem)
 
     def step_note_failure(self, task: str, hidden: object) -> None:
         failure = hooks.failure(task, plain(self._variables.get("ansible_failed_result") or {}), boolean(hidden))
@@ -67,6 +73,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return {"is_refused": bool(roll.problem)}
 
     def step_list_settled(self) -> Data:
-        turns = self._store.turns(self._store.roll())
+        """Also the hosts that are done already, since a run that was cut short has not tidied up after them."""
+        roll = self._store.roll()
+        turns, actions = self._store.turns(roll), roll.plan.get("actions", {})
         staged = plain(self._variables[f"_{PREFIX}schedule"]["starting"])
-        return {"hosts": [host for host in staged if self._task.check_mode or jobs.is_settled(turns[host])]}
+        return {
+            "hosts": [host for host in staged if self._task.check_mode or jobs.is_settled(turns[host])],
+            "done": [host.name for host in roll.known.values() if actions.get(host.node) in ("skip", "unneeded")],
+        }

@@ -28,10 +28,23 @@ from ansible.vars.reserved import get_reserved_names
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
-from noderoll_controller import finish_by, holder, hooks, hosts, inspection, jobs, outcome, report_file, stages, window
+from noderoll_controller import (
+    finish_by,
+    holder,
+    hooks,
+    hosts,
+    inspection,
+    jobs,
+    outcome,
+    report_file,
+    stages,
+    variables,
+    window,
+)
+from noderoll_controller.binaries import ROOT
 from noderoll_controller.hosts import Host, Inquiry, Unavailable
 from noderoll_controller.roll import Roll
-from noderoll_controller.settings import PREFIX, Refusal, Settings, check_names, common, words
+from noderoll_controller.settings import PREFIX, Refusal, Settings, common, words
 from noderoll_controller.store import Store
 from noderoll_controller.text import Data, plain, some, without_empty
 
@@ -53,6 +66,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def step_announce(self, report: str, problem: str) -> None:
         """For the playbooks, before the role has so much as checked its variables."""
+        specs = self._loader.load_from_file(str(ROOT / "roles/rke2_rolling_restart/meta/argument_specs.yml"))
+        problem = problem or variables.wrong_value(self._variables, specs["argument_specs"]["main"]["options"])
         with suppress(Refusal):
             report_file.begin(report or "", problem)
         if problem:
@@ -83,7 +98,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         try:
             # Ansible's own check of the variables knows only those that are declared, and ignore_errors silences it.
             defaults = self._loader.load_from_file(f"{self._variables['role_path']}/defaults/main.yml")
-            check_names(self._variables, defaults)
+            variables.check_names(self._variables, defaults)
+            if job:
+                extra = self._task.get_variable_manager().extra_vars
+                variables.check_names_of_job(self._variables, extra, job.get("variables", ()), defaults)
             settings.deadlines = _deadlines(times)
             settings.hooks = self._find_hooks(given["hooks"], job)
         except Refusal as refusal:
@@ -101,22 +119,21 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def step_choose_api_hosts(self) -> Data:
         return self._update_roll(_choose_api_hosts).api_hosts[0].as_delegate()
 
-    def step_rescue(self, task: str, hidden: object) -> Data:
-        """Returns the file and steps of a detour or a rollback. Otherwise it notes that a task has failed."""
+    def step_rescue(self, task: str, hidden: object, stage: Data) -> Data:
+        """Returns the steps of a detour, or that a rollback begins. Otherwise it notes that a task has failed."""
         turn = self._store.turn(self._host).latest
-        if turn.next == ["rollback_begun"] and not (turn.call or turn.failure):
-            return {"file": "rollback.yml"}
-        result: Data = {"file": ""}
-        if turn.needs_detour:
-            queued = [stages.Step(**step) for step in plain(self._variables[f"_{PREFIX}stage"]["steps"][self._host])]
+        rolls_back, steps = turn.is_rollback and not turn.is_queued, []
+        if rolls_back:
+            turn.is_queued = True
+        elif turn.needs_detour:
+            queued = [stages.Step(**step) for step in plain(stage["steps"][self._host])]
             steps, turn.needs_detour = stages.detour(self._store.roll(), self._host, turn, queued), False
-            result = {"file": "steps.yml", "steps": [*map(asdict, steps)]}
         elif not turn.failure:
             turn.failure = hooks.failure(
                 task, plain(self._variables.get("ansible_failed_result") or {}), boolean(hidden)
             )
         self._store.save_turn(self._host, turn)
-        return result
+        return {"steps": [*map(asdict, steps)], "rolls_back": rolls_back}
 
     def step_queue_rollback(self) -> Data:
         queued = stages.of_rollback(self._store.roll(), self._host, self._store.turn(self._host).latest)

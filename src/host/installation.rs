@@ -19,7 +19,11 @@ pub fn describe(service: &Service, here: &Identity) -> Value {
         Family::RedHat => "dnf",
         Family::Suse => "zypper",
     });
+    // What the playbooks leave behind when a run is cut short.
+    let job_folders =
+        ["noderoll-upgrade", "noderoll-configure"].iter().filter_map(|name| Some(rancher?.data_dir.join(name)));
     json!({
+        "job_folders": job_folders.filter(|folder| folder.exists()).collect::<Vec<_>>(),
         "product": rancher.map(|rancher| rancher.product),
         "program": rancher.and_then(|rancher| rancher.program(service).ok()),
         "config_file": rancher.map(|rancher| &rancher.config_file),

@@ -1,5 +1,6 @@
 //! Where RKE2 or k3s keeps its program, its settings and its data on this host. The two are laid out alike.
 
+use noderoll_core::order::Order;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -80,7 +81,7 @@ impl Rancher {
     /// Both products, but first the one whose config folder is there.
     pub fn likeliest_products() -> [&'static str; 2] {
         let mut products = Self::PRODUCTS;
-        products.sort_by_key(|product| !config_folder(product).is_dir());
+        products.order_by_key(|product| !config_folder(product).is_dir());
         products
     }
 

@@ -152,6 +152,8 @@ pub struct TurnCarry {
     pub is_server: bool,
     /// An earlier run took the node out, and may have restarted it.
     pub resumes: bool,
+    /// That run has put it back in service, so that only tasks are left.
+    pub was_in_service: bool,
     /// What its kubelet ran before any run took it out.
     pub version_before: String,
     /// When the turn began, on the node's own clock.

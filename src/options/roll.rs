@@ -209,7 +209,7 @@ fn limit(args: &Args) -> Outcome<Limit> {
     let limit = args.text("max_unavailable").unwrap_or_default();
     limit.parse().map_err(|()| {
         let given = text::clip(&limit, 60);
-        invalid(format!("max_unavailable must be a count from 1, or from 1% to 100%, but is \"{given}\"."))
+        invalid(format!("max_unavailable must be a count from 1, from 1% to 100%, or auto, but is \"{given}\"."))
     })
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use noderoll_core::findings::{Loss, LostWork, PodNote};
 use noderoll_core::health::{Interruption, InterruptionReason};
+use noderoll_core::order::Order;
 use noderoll_core::text;
 use serde_json::{Value, json};
 
@@ -34,7 +35,7 @@ pub fn interruption(it: &Interruption) -> Value {
 
 /// A sentence for `msg` that names the longest first, or nothing.
 pub fn interruptions(mut all: Vec<&Interruption>) -> Option<String> {
-    all.sort_by_key(|it| std::cmp::Reverse(it.millis));
+    all.order_by_key(|it| std::cmp::Reverse(it.millis));
     let each = all.iter().map(|it| {
         let so_far = if it.down_at.is_some() { " so far" } else { "" };
         format!("{} for {:.1} s{so_far}", it.owner, it.millis as f64 / 1000.0)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use noderoll_core::findings::{Blocker, Finding};
+use noderoll_core::order::Order;
 use noderoll_core::text;
 
 const LIMIT: usize = 1900;
@@ -58,7 +59,7 @@ fn blocker_entries(blockers: &[Blocker]) -> Vec<Entry> {
 /// A dead node explains its pods, and a pod explains its workload.
 fn finding_entries(findings: &[Finding]) -> Vec<Entry> {
     let mut findings: Vec<_> = findings.iter().collect();
-    findings.sort_by_key(|finding| (finding.kind != "Node", finding.kind != "Pod"));
+    findings.order_by_key(|finding| (finding.kind != "Node", finding.kind != "Pod"));
     one_of_each_first(
         findings.into_iter().map(|finding| (&finding.cause.reason, Entry { words: finding.describe(), covers: 1 })),
     )
@@ -68,7 +69,7 @@ fn one_of_each_first<K: Ord>(entries: impl Iterator<Item = (K, Entry)>) -> Vec<E
     let mut seen = BTreeMap::<K, usize>::new();
     let mut ranked: Vec<_> =
         entries.map(|(key, entry)| (*seen.entry(key).and_modify(|rank| *rank += 1).or_default(), entry)).collect();
-    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.order_by_key(|(rank, _)| *rank);
     ranked.into_iter().map(|(_, entry)| entry).collect()
 }
 

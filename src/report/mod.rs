@@ -29,6 +29,7 @@ use noderoll_core::gather::Gather;
 use noderoll_core::health::InterruptionLog;
 use noderoll_core::history::Pause;
 use noderoll_core::model::Stamp;
+use noderoll_core::order::Order;
 use noderoll_core::text;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -183,9 +184,9 @@ impl Report {
 
     fn sort(&self) {
         let blockers = &mut self.drain.borrow_mut().blockers;
-        blockers.sort_by(|a, b| a.order().cmp(&b.order()));
+        blockers.order_by(|a, b| a.order().cmp(&b.order()));
         blockers.dedup_by(|a, b| a.order() == b.order() && a.consent == b.consent);
-        self.health.borrow_mut().unhealthy.sort_by(|a, b| a.order().cmp(&b.order()));
+        self.health.borrow_mut().unhealthy.order_by(|a, b| a.order().cmp(&b.order()));
     }
 
     /// Writes the result again, with each finding's container states, and says in the result where, or why not.

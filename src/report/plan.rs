@@ -16,6 +16,8 @@ use super::forecast;
 pub struct Plan {
     pub entries: Vec<PlanEntry>,
     pub batches: Vec<Vec<String>>,
+    /// How many turns fewer `max_unavailable: auto` would take, where the nodes go one by one.
+    pub auto_saves: usize,
     /// For each option of consent, the whole value that would let the roll start.
     pub consent: BTreeMap<&'static str, Vec<String>>,
     pub left_out: Vec<Out>,

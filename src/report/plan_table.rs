@@ -54,6 +54,11 @@ impl PlanTable<'_> {
         lines.extend(table.into_iter().chain(fates::harmless_lines(&coming)));
         lines.extend(by_words(&remarks).into_iter().map(|(remark, _, nodes)| format!("{nodes}: warning: {remark}")));
         lines.push("PODS is as of now. The pods of earlier nodes may land on later ones.".into());
+        let (saved, turns) = (self.plan.auto_saves, self.plan.batches.len());
+        if saved > 0 && is_news("auto") {
+            lines
+                .push(format!("rke2_rolling_restart_max_unavailable: auto would save {saved} of these {turns} turns."));
+        }
         lines.extend(self.deadline.map(|end| format!("After the first node, none starts that would end after {end}.")));
         lines
     }

@@ -245,6 +245,7 @@ fn exemptions<'a>(
     let affected = going.values().flat_map(|node| &node.record.owners).map(|expected| &expected.owner);
     Exemptions {
         out,
+        kubelet_starts: ledger.kubelet_starts(),
         cordons: true,
         surplus: true,
         failed_before: going.values().next().map(|node| &node.record),

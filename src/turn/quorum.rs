@@ -8,6 +8,7 @@ use futures::future::join_all;
 use noderoll_core::admission::Quorum;
 use noderoll_core::history::QuorumRisk;
 use noderoll_core::model::{ApiError, Node, Path, is_server};
+use noderoll_core::order::Order;
 use noderoll_core::text;
 
 use crate::host::{ProbeLog, etcd};
@@ -32,7 +33,7 @@ impl<'a> Servers<'a> {
         // A load balancer's port says nothing about the servers behind it.
         let direct = is_loopback(api.server()) || nodes.iter().any(is_a_node);
         let mut all: Vec<_> = nodes.iter().filter(|node| is_server(node, named)).cloned().collect();
-        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all.order_by(|a, b| a.name.cmp(&b.name));
         Self { api, all, port: port.or(api.server().port_u16().filter(|_| direct)).unwrap_or(USUAL_PORT) }
     }
 

@@ -177,6 +177,7 @@ impl<'a> Settle<'a> {
             let Some((cluster, ledger, record)) = self.look().await? else { return Ok(Look::WAIT) };
             let exemptions = Exemptions {
                 restarted: Some(name),
+                kubelet_starts: [(name.into(), proof.kubelet_started)].into(),
                 failed_before: Some(&record),
                 failed_work: true,
                 ..Exemptions::default()
@@ -261,6 +262,7 @@ impl<'a> Settle<'a> {
                 failed_before: Some(&record),
                 failed_work: true,
                 restarted: Some(name),
+                kubelet_starts: ledger.kubelet_starts(),
                 unwell_before: Some(&record.unwell_here),
                 expected_replicas: &expected,
                 affected: health.affected_only.then(|| expected.iter().map(|it| &it.owner).gather::<BTreeSet<_>>()),

@@ -52,11 +52,12 @@ def test_the_difference_is_one_of_settings(old, new, lines):
 
 
 @pytest.mark.parametrize(
-    ("new", "words"), [("a: 1\ntoken: [hunter2", "invalid YAML, at line 2"), ("- a", "no mapping")]
+    ("new", "words"),
+    [("a: 1\ntoken: [hunter2", "invalid YAML, at line 2"), ("- a", "no mapping"), ("# a", "gives nothing")],
 )
 def test_a_template_that_gives_no_settings_is_refused(new, words):
     with pytest.raises(Refusal, match=words) as refused:
-        difference.lines(b"", new)
+        difference.lines(b"a: 1", new)
     assert "hunter2" not in str(refused.value)
 
 
@@ -83,9 +84,10 @@ def test_only_the_nodes_whose_file_would_change_are_restarted_and_each_gets_it_i
     assert site.restarted() == ["agent-1", "agent-2", "agent-2"]
 
 
-@pytest.mark.quick
-def test_a_drop_in_that_stops_the_service_costs_one_node_and_is_removed_again(site):
+@pytest.mark.parametrize("release", ["oldest", pytest.param("current", marks=pytest.mark.quick), "newest"])
+def test_a_drop_in_that_stops_the_service_costs_one_node_and_is_removed_again(site, release):
     site = site(servers=1, agents=2)
+    site.use_ansible(release)
 
     run = configure(site, f"{CRASH}: true\n", "--limit=workers", drop_in="50-bad").failed("has crashed 3 times")
 
@@ -93,6 +95,7 @@ def test_a_drop_in_that_stops_the_service_costs_one_node_and_is_removed_again(si
     assert site.restarted() == ["agent-1", "agent-1"]
     assert list(config(site, "agent-1", "config.yaml.d").iterdir()) == []
     assert "stays cordoned" not in run.output
+    assert "agent-1 was rolled back" in site.module(state="status")["msg"]
     site.assert_nothing_left()
 
 
@@ -112,5 +115,43 @@ def test_a_bad_template_or_name_is_refused_before_anything_changes(site):
     configure(site, "a: {{ 1 if 'server' in inventory_hostname else nobody }}").failed("nobody", "no node was touched")
     configure(site, "a: [").failed("invalid YAML", "no node was touched")
     configure(site, "a: 1", drop_in="../x").failed("without a folder")
+    given = {"configure_template": "config.j2"}
+    site.job("configure", given=given | {"configure_dropin": "50"}).failed("Did you mean configure_drop_in?")
+    site.job("configure", given=given | {"window": "Mon"}).failed("Did you mean rke2_rolling_restart_window?")
     assert config(site, "server-1").read_text() == ""
     site.assert_untouched()
+
+
+@pytest.mark.parametrize("release", ["oldest", "current", "newest"])
+def test_a_typo_in_the_template_is_named_and_its_secrets_are_not(site, release):
+    site = site(servers=1)
+    site.use_ansible(release)
+    site.environment["ANSIBLE_DISPLAY_ARGS_TO_STDOUT"] = "true"
+
+    typo = configure(site, "token: hunter2\na: {{ b }\n", "-v", report_file="report.json").failed("unexpected '}'")
+    invalid = configure(site, "token: hunter2\na: [", "-v").failed("invalid YAML")
+
+    assert "hunter2" not in typo.output + invalid.output + (site.folder / "report.json").read_text()
+
+
+def test_a_file_that_was_there_already_is_not_called_rolled_back(site):
+    site = site(servers=1)
+    config(site, "server-1").write_text("a: 1\n")
+
+    run = configure(site, "a: 1\n", verify_tasks=site.tasks("verify.yml", {"fail": {}})).failed("no older ones")
+
+    assert run.outcomes() == {"server-1": "FAILED in 'fail' (verify_tasks), rollback FAILED too"}
+    assert (site.restarted(), site.call("monitor.report")["cordoned"]) == (["server-1"], ["server-1"])
+
+
+def test_a_resumed_turn_goes_back_to_the_file_from_before_the_first_run(site):
+    site = site(servers=1)
+    verify = {"verify_tasks": site.tasks("verify.yml", {"fail": {}})}
+    # This leaves the node claimed, with the first new file in place.
+    spoil = site.tasks("undo.yml", {"raw": f"echo 'a: 1' > {config(site, 'server-1')}"}, {"fail": {}})
+    configure(site, "a: 1\n", rollback_tasks=spoil, **verify).failed("rollback FAILED too")
+
+    configure(site, "a: 2\n", **verify).failed("Rolled back: server-1")
+
+    assert config(site, "server-1").read_text() == ""
+    site.assert_nothing_left()

@@ -10,7 +10,7 @@ import yaml
 from playing import ROLE
 
 from harness import ROOT
-from noderoll_controller import holder, hosts, launcher, settings
+from noderoll_controller import holder, hosts, launcher, settings, variables
 
 
 def load(path):
@@ -30,7 +30,7 @@ def test_the_roles_variables_are_declared_and_documented():
 def test_any_unknown_variable_with_the_roles_prefix_is_refused():
     prefix, declared = f"{ROLE}_", load(f"roles/{ROLE}/defaults/main.yml")
     own = re.findall(rf"\b{prefix}\w+", "".join(path.read_text() for path in (ROOT / "roles" / ROLE).glob("*/*.yml")))
-    settings.check_names([*own, "rke2_version"], declared)
+    variables.check_names([*own, "rke2_version"], declared)
     for typed, advice in [
         ("delete_emptydir", f"Did you mean {prefix}delete_emptydir_data?"),
         ("metod", f"Did you mean {prefix}method?"),
@@ -38,7 +38,7 @@ def test_any_unknown_variable_with_the_roles_prefix_is_refused():
         ("enabled", "another prefix"),
     ]:
         with pytest.raises(settings.Refusal, match=re.escape(advice)):
-            settings.check_names([prefix + typed], declared)
+            variables.check_names([prefix + typed], declared)
 
 
 def test_the_collection_has_the_crates_version():

@@ -23,7 +23,7 @@ def test_a_run_shows_a_few_lines_for_each_node_with_its_place_and_the_time_left(
 
     # How many waits are long enough to be shown depends on the machine, and so does what Python warns of at its start.
     shown = output[output.index("PLAY [") :].splitlines()
-    lines = [line for line in shown if not re.match(r"\[\S+\] \S+Z node \d of 3", line)]
+    lines = [line for line in shown if not re.match(r"\[\S+\] \S+Z ", line)]
     start = next(index for index, line in enumerate(lines) if line.startswith(f"TASK [{ROLE} : agent-1 (2/3)]"))
     assert re.fullmatch(r"ok: \[agent-1\] => \(item=2/3, about \d+[sm] left\)", lines[start + 1]), output
     assert lines[start + 2 : start + 6] == [

@@ -37,6 +37,18 @@ def test_a_failed_task_file_is_followed_by_the_way_back(site, release, hook, rea
     assert run.diagnostics()["rc"] == 17
 
 
+def test_a_node_that_an_earlier_run_has_put_back_in_service_is_not_restarted_with_its_pods(site):
+    site = site(servers=1)
+    job = {"verify_tasks": site.tasks("verify.yml", {"debug": {}}), "rollback_tasks": undo(site)}
+    job["after_restart_tasks"] = site.tasks("after.yml", FAIL)
+    site.roll(**job).failed()
+    site.tasks("verify.yml", FAIL)
+
+    site.roll(**job).failed("rollback_tasks ran")
+
+    assert (site.notes(), site.restarted()) == (["server-1 in_service"] * 2, ["server-1"])
+
+
 def test_a_silenced_alert_is_undone_after_a_failed_drain_and_after_a_pause(site):
     site = site(servers=1, agents=1)
     job = {"rollback_tasks": undo(site), "drain": True, "surge": False}
@@ -85,7 +97,9 @@ def test_in_a_batch_only_the_nodes_that_failed_are_rolled_back(site):
     run = site.roll("--limit=workers", max_unavailable=3, verify_tasks=verify, rollback_tasks=undo(site)).failed()
 
     back = "FAILED in 'fail' (verify_tasks), rolled back"
-    assert run.outcomes() == {"agent-1": back, "agent-2": "restarted", "agent-3": back, "agent-4": "not started"}
+    assert run.outcomes() == {"agent-1": back, "agent-2": "restarted", "agent-3": back, "agent-4": "not started"}, (
+        run.output
+    )
     assert sorted(site.restarted()) == ["agent-1", "agent-1", "agent-2", "agent-3", "agent-3"]
     site.assert_nothing_left()
 
@@ -98,4 +112,21 @@ def test_a_reboot_is_rolled_back_by_a_reboot(site):
     site.roll("--limit=workers", **job).failed("Rolled back: agent-1")
 
     assert [restart["reboot"] for restart in site.call("restarts")] == [True, True]
+    site.assert_nothing_left()
+
+
+@pytest.mark.parametrize("release", ["oldest", "current"])
+def test_a_rollback_after_a_detour_runs_once_and_can_take_a_detour_itself(site, release):
+    site = site(servers=1, agents=1)
+    site.use_ansible(release)
+    site.use_ssh()
+    site.call("node.on_restart", node="agent-1", unit="fails")
+    late = [site.disturb("agent-1", "restarted", "late", seconds=6)]
+    with site.roll_held_in("rollback_tasks", "--limit=workers") as run:
+        site.call("node.on_restart", node="agent-1")
+        late.append(site.disturb("agent-1", "restarted", "late", seconds=6))
+
+    assert run.failed().outcomes() == {"agent-1": "FAILED at restart (code 13), rolled back"}, run.output
+    assert ([fault.has_struck() for fault in late], site.restarted()) == ([True, True], ["agent-1"] * 2)
+    assert run.output.count("Roll back agent-1: rollback_tasks") == 1
     site.assert_nothing_left()

@@ -96,10 +96,11 @@ def test_the_failing_task_the_report_and_the_stats_carry_the_cause(site):
     assert [report(site)[key] for key in ("version", "failed", "stopped")] == [1, True, True]
     assert "rke2-agent failed to start" in report(site)["reason"]
     assert json.loads(run.output.partition("RUN: ")[2]) == {"noderoll_report": report(site)}
-    told = run.output.partition("The roll stopped at agent-1. Run it again to resume.\n")[2].partition("Diagnostics")[0]
+    told = run.output.partition("\nThe roll stopped at agent-1.")[2].partition("\n")[2].partition("\nDiagnostics")[0]
     assert 2 <= len(told.splitlines()) <= 6
     assert max(map(len, told.splitlines())) <= 110
-    assert "noderoll.k8s.abandon" in told
+    assert "Run it again to resume" in report(site)["summary"]
+    assert "noderoll.k8s.abandon" in report(site)["summary"]
 
 
 def test_no_ending_leaves_an_earlier_success_in_the_file(site):
@@ -117,7 +118,7 @@ def test_no_ending_leaves_an_earlier_success_in_the_file(site):
             run.kill(how)
 
     assert "no host to roll" in after(lambda: site.roll("-e", "rke2_cluster_group_name=x", **job).failed())["reason"]
-    after(lambda: site.roll(method="restart", **job).failed())
+    assert "method must be one of" in after(lambda: site.roll(method="restart", **job).failed())["reason"]
     assert "timeout must be" in after(lambda: site.roll(timeout="soon", **job).failed())["reason"]
     assert after(lambda: stopped(signal.SIGINT))["summary"].startswith("The roll was interrupted")
     after(lambda: stopped(signal.SIGKILL))

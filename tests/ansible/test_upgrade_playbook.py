@@ -5,6 +5,8 @@ import json
 import pytest
 from releases import CHECKSUMS, IMAGES, TARBALL, mirror, publish
 
+from noderoll_controller import jobs
+
 LAST_MINOR, OLD, NEW = "v1.33.4+rke2r1", "v1.34.2+rke2r1", "v1.34.3+rke2r1"
 
 
@@ -27,7 +29,9 @@ def test_the_files_are_on_all_hosts_before_the_first_drain_and_in_place_only_in_
     before = programs(site)
     publish(site.folder / "mirror", NEW)
     agent = site.home("agent-1")
-    fetched_not_placed = f"test -e '{agent}/data/noderoll/{NEW}/{TARBALL}' && ! grep -q release {agent}/bin/rke2"
+    fetched_not_placed = (
+        f"test -e '{agent}/data/noderoll-upgrade/{NEW}/{TARBALL}' && ! grep -q release {agent}/bin/rke2"
+    )
     look = site.tasks("look.yml", {"raw": fetched_not_placed})
 
     with mirror(site.folder / "mirror") as url:
@@ -44,8 +48,23 @@ def test_the_files_are_on_all_hosts_before_the_first_drain_and_in_place_only_in_
     assert f"etcd snapshot: {snapshot['name']}" in run.output
     assert snapshot["revision"] <= site.call("restarts")[0]["revision"]
     assert site.call("get", kind="ConfigMap", name="kube-system/noderoll") is None
-    # The mirror is gone, and is not asked.
+    # The mirror is gone, and is not asked. A run that was cut short would have left this folder.
+    (agent / "data/noderoll-upgrade").mkdir()
     assert set(upgrade(site, mirror=url).succeeded().outcomes().values()) == {"unneeded"}
+    assert leftovers(site) == []
+
+
+@pytest.mark.parametrize(
+    ("free_gb", "image_gb", "words"),
+    [(6, 0, ""), (5, 0, "/var/lib has 5120 MB free. It needs 5520 MB"), (9, 1, ""), (8, 1, "It needs 8520 MB")],
+)
+def test_the_files_must_leave_the_kubelet_its_share_of_the_disk(free_gb, image_gb, words):
+    df = (
+        f"Filesystem 1024-blocks Used Available Capacity Mounted on\n/dev/sda1 100000000 1 {free_gb}000000 95% /var/lib"
+    )
+    problem = jobs.lack_of_room(df, image_gb * 10**9)
+    assert words in problem
+    assert bool(problem) == bool(words)
 
 
 def test_what_is_wrong_with_the_values_or_the_files_is_refused_before_anything_changes(site):
@@ -56,6 +75,7 @@ def test_what_is_wrong_with_the_values_or_the_files_is_refused_before_anything_c
     mislabelled = publish(site.folder / "other", NEW, holding="v1.34.9+rke2r1")
     incomplete = publish(site.folder / "incomplete", NEW)
     (incomplete / CHECKSUMS).unlink()
+    site.write(site.home("agent-1") / "data/agent/images" / IMAGES, "")
 
     with mirror(root) as url:
         for given, words in [
@@ -67,6 +87,8 @@ def test_what_is_wrong_with_the_values_or_the_files_is_refused_before_anything_c
             ({"mirror": url}, "checksum"),
             ({"folder": damaged}, f"The checksum of {TARBALL} is not the one"),
             ({"folder": mislabelled}, f"is not {NEW}"),
+            ({"folder": publish(site.folder / "no-images", NEW)}, "upgrade_folder has none"),
+            ({"folder": publish(site.folder / "rel[1]", NEW)}, "take for a pattern"),
             ({"folder": incomplete}, f"has no {CHECKSUMS}"),
         ]:
             run = upgrade(site, **given, settings={"report_file": "report.json"}).failed("no node was touched")
@@ -106,8 +128,20 @@ def test_a_server_is_not_taken_back_across_a_minor_version(site):
 
     [snapshot] = site.call("snapshots")
     assert f"restored from the snapshot {snapshot['name']}" in " ".join(run.output.split())
-    assert run.outcomes() == {"server-1": "FAILED at restart (code 13), rollback FAILED too"}
+    assert run.outcomes() == {"server-1": "FAILED at restart (code 13), not rolled back"}
     assert (NEW in programs(site)[0], site.restarted()) == (True, ["server-1"])
+
+
+def test_a_rollback_brings_back_nothing_that_an_older_upgrade_or_another_job_has_kept(site):
+    site = site(servers=1, version=LAST_MINOR)
+    after = {"after_restart_tasks": site.tasks("after.yml", {"fail": {}})}
+    upgrade(site, version=OLD, folder=publish(site.folder, OLD), settings=after).failed("rollback_tasks ran")
+    site.write("config.j2", "crash-at-start: true")
+
+    site.job("configure", given={"configure_template": "config.j2"}, **after).failed("Rolled back: server-1")
+    upgrade(site, folder=publish(site.folder, NEW, crashes=True)).failed("Rolled back: server-1")
+
+    assert (site.versions(), OLD in programs(site)[0]) == ([OLD], True)
 
 
 def test_a_downgrade_takes_the_agents_first(site):

@@ -72,7 +72,7 @@ def test_upgrade_takes_each_host_the_way_it_was_installed_and_a_broken_one_back(
     assert min(look["ready"] for look in observed.of("web")) >= REPLICAS - 1
     verified = [task["host"] for task in run.tasks if task["result"].get("url", "").endswith("/healthz")]
     assert verified == [host.name for host in by_tarball]
-    cluster.assert_healthy()
+    assert (cluster.cordoned(), cluster.stored()["claims"]) == ([], {})
 
     by_rpm.run("offer-release", "rpm", new)
     restarted_again = cluster.count_restarts()

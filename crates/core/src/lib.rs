@@ -12,6 +12,8 @@ pub mod history;
 pub mod licence;
 pub mod metrics;
 pub mod model;
+pub mod order;
+pub mod packing;
 pub mod placement;
 pub mod plan;
 pub mod proof;

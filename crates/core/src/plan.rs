@@ -9,6 +9,7 @@ use crate::admission::Admission;
 use crate::claim::{Caller, PassedOver};
 use crate::history::Ledger;
 use crate::model::{NodeState, Version};
+use crate::order::Order;
 use crate::transitions::Remaining;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -76,7 +77,7 @@ pub fn order<'a>(
     };
     let servers_go_last =
         turns.iter().any(|turn| turn.node.server && turn.action.has_turn() && is_downgrade(turn.node));
-    turns.sort_by_key(|turn| {
+    turns.order_by_key(|turn| {
         let zone = (!turn.node.server).then(|| ranks[&turn.zone]);
         (turn.action != Action::Resume, turn.node.server && servers_go_last, zone, turn.is_busy)
     });
@@ -86,7 +87,7 @@ pub fn order<'a>(
 /// The zone that an earlier run was in comes first: that of a node it left out, or else of the last that it finished.
 fn zone_ranks<'a>(turns: &[PlannedTurn<'a>]) -> BTreeMap<Option<&'a str>, usize> {
     let mut agents: Vec<_> = turns.iter().filter(|turn| !turn.node.server).collect();
-    agents.sort_by_key(|turn| {
+    agents.order_by_key(|turn| {
         let finished = if let Remaining::Nothing(at) = turn.next { Some(at) } else { None };
         (turn.action != Action::Resume, Reverse(finished))
     });
@@ -97,25 +98,26 @@ fn zone_ranks<'a>(turns: &[PlannedTurn<'a>]) -> BTreeMap<Option<&'a str>, usize>
     ranks
 }
 
-/// Each batch is within one zone, and as large as the limit allows. `with_room` is called once for each batch, in
-/// order, with the turns that could go together, and says how many of the first ones do.
+/// Each batch is within one zone. `next_batch` is called once for each, in order, with the turns that could go together
+/// and the most that the limit allows. It may reorder them, and says how many of the first ones go.
 pub fn batches<'a>(
     turns: &[PlannedTurn<'a>],
     ledger: &Ledger,
     admission: Admission<'_>,
-    mut with_room: impl FnMut(&[&PlannedTurn<'a>]) -> usize,
+    next_batch: &mut dyn FnMut(&mut [&PlannedTurn<'a>], usize) -> usize,
 ) -> Vec<Vec<String>> {
     let names = |turns: &[&PlannedTurn<'_>]| turns.iter().map(|turn| turn.node.name.clone()).collect::<Vec<_>>();
     let with = |keep: fn(Action) -> bool| turns.iter().filter(|turn| keep(turn.action)).collect::<Vec<_>>();
     let resumed = names(&with(|action| action == Action::Resume));
     let largest = admission.allowed_out().saturating_sub(admission.others_out(ledger, &resumed).len()).max(1);
     let mut batches = Vec::new();
-    let rolled = with(Action::has_turn);
-    for mut waiting in rolled.chunk_by(|a, b| {
+    let mut rolled = with(Action::has_turn);
+    for mut waiting in rolled.chunk_by_mut(|a, b| {
         !a.node.server && !b.node.server && (a.action, a.zone, a.is_busy) == (b.action, b.zone, b.is_busy)
     }) {
         while !waiting.is_empty() {
-            let (batch, rest) = waiting.split_at(with_room(&waiting[..largest.min(waiting.len())]).max(1));
+            let size = next_batch(waiting, largest.min(waiting.len())).max(1);
+            let (batch, rest) = waiting.split_at_mut(size);
             batches.push(names(batch));
             waiting = rest;
         }

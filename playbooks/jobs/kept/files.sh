@@ -31,9 +31,13 @@ if [ "$action" = keep ]; then
   done
 else
   (cd "$folder/files" && find . -type f ! -name '*.noderoll') | while IFS= read -r file; do
-    cmp -s "$folder/files/$file" "${file#.}" || copy "$folder/files/$file" "${file#.}"
+    if ! cmp -s "$folder/files/$file" "${file#.}"; then
+      copy "$folder/files/$file" "${file#.}"
+      echo "Put back: ${file#.}"
+    fi
   done
   (cd "$folder/absent" && find . -type f) | while IFS= read -r file; do
     rm -f "${file#.}"
+    echo "Put back as missing: ${file#.}"
   done
 fi

@@ -22,13 +22,11 @@
         NEEDRESTART_MODE: l
       when: noderoll_package_manager == 'apt'
 
-    - name: Install them with dnf  # noqa: package-latest
-      ansible.builtin.dnf:
-        name: "*"
-        state: latest
-        exclude: "{{ noderoll_own_packages | map('regex_replace', '$', '*') | list }}"
-        use_backend: "{{ ansible_package_use | default('auto') | regex_replace('^dnf$', 'dnf4') }}"
-        lock_timeout: 300
+    # The module dnf needs the system's own Python, which on RHEL 8 is too old for Ansible.
+    - name: Install them with dnf  # noqa: command-instead-of-module
+      ansible.builtin.command:
+        argv: [dnf, --assumeyes, upgrade, "--exclude={{ noderoll_own_packages | join('*,') }}*"]
+      changed_when: true
       when: noderoll_package_manager == 'dnf'
 
     - name: Install them with zypper
@@ -38,6 +36,9 @@
         ZYPP_LOCK_TIMEOUT: "300"
       register: noderoll_zypper
       changed_when: true
-      # These two ask for a reboot, and for a restart of zypper itself.
-      failed_when: noderoll_zypper.rc not in [0, 102, 103]
+      # 102 asks for a reboot. 103 says that zypper has upgraded itself, and must run again.
+      failed_when: noderoll_zypper.rc not in [0, 102]
+      until: noderoll_zypper.rc != 103
+      retries: 2
+      delay: 0
       when: noderoll_package_manager == 'zypper'

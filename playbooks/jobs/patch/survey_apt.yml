@@ -6,4 +6,4 @@
   changed_when: false
 
 - name: List what is to be upgraded
-  ansible.builtin.import_tasks: list_apt.yml
+  ansible.builtin.include_tasks: list_apt.yml

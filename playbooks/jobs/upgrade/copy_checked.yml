@@ -23,7 +23,7 @@
   loop: "{{ noderoll_names }}"
   register: noderoll_copies
 
-- name: Check them
+- name: Check the checksums
   ansible.builtin.assert:
     that: noderoll_listed is search(item.stat.checksum ~ ' +[*]?([.]/)?' ~ item.item | regex_escape ~ '\s*$', multiline=true, ignorecase=true)
     fail_msg: "The checksum of {{ item.item }} is not the one in {{ noderoll_checksums }}."

@@ -3,10 +3,10 @@
 - name: Fetch and check one set of packages
   vars:
     noderoll_packages: "{{ noderoll_rpm_names.stdout_lines | map('regex_replace', '$', '-' ~ noderoll_set.version) | list }}"
-    # Each minor version has a repository of its own, and the host has only one of them.
+    # Each minor version has its own repositories, and the host knows only one. A release reaches `latest` before `stable`.
+    noderoll_channels: "{{ (upgrade_rpm_mirror | default('https://rpm.rancher.io', true) | trim).rstrip('/') }}/rke2"
     noderoll_repository: >-
-      {{ [(upgrade_rpm_mirror | default('https://rpm.rancher.io', true) | trim).rstrip('/'), 'rke2/stable', noderoll_set.version.split('.')[:2] | join('.'),
-          'centos', noderoll_installed.release.rpartition('.el')[2], noderoll_installed.cpu] | join('/') }}
+      {{ [noderoll_set.version.split('.')[:2] | join('.'), 'centos', noderoll_installed.release.rpartition('.el')[2], noderoll_installed.cpu] | join('/') }}
   block:
     - name: Make an empty folder for the packages
       ansible.builtin.file:
@@ -25,8 +25,9 @@
         noderoll_dnf_flags:
           - --downloadonly
           - --downloaddir={{ noderoll_set.folder }}
-          - --repofrompath=noderoll,{{ noderoll_repository }}
-          - --setopt=noderoll.metadata_expire=0
+          - --repofrompath=noderoll-stable,{{ noderoll_channels }}/stable/{{ noderoll_repository }}
+          - --repofrompath=noderoll-latest,{{ noderoll_channels }}/latest/{{ noderoll_repository }}
+          - --setopt=noderoll-*.metadata_expire=0
           - --setopt=*.skip_if_unavailable=true
           - --disableexcludes=all
       changed_when: false
@@ -67,3 +68,10 @@
         that: noderoll_installed.signature == '(none)' or noderoll_rpm_check.stdout_lines | reject('search', 'signatures OK') | list is falsy
         fail_msg: "A package of {{ noderoll_set.version }} is not signed."
         quiet: true
+
+    - name: Mark the set as whole
+      ansible.builtin.file:
+        path: "{{ noderoll_set.folder }}/checked"
+        state: touch
+        mode: "0600"
+      changed_when: false

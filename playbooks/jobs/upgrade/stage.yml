@@ -7,6 +7,34 @@
   check_mode: false
   diff: false
   block:
+    - name: Ask for the free space
+      ansible.builtin.command:
+        argv: [df, -Pk, "{{ noderoll_folder }}"]
+      register: noderoll_space
+      changed_when: false
+
+    - name: Check that there is room
+      noderoll_job:
+        step: check_room
+        df: "{{ noderoll_space.stdout }}"
+        images: "{{ [noderoll_source_folder] | product(noderoll_images) | map('join', '/') | list }}"
+
+    - name: Look for the image archives of an air gap
+      ansible.builtin.find:
+        paths: ["{{ noderoll_host.data_dir }}/agent/images"]
+        patterns: "{{ noderoll_host.product }}-*images*.tar*"
+        file_type: any
+      register: noderoll_old_images
+      when: noderoll_source_folder is truthy and noderoll_images is falsy
+
+    - name: Check that new ones will follow them
+      ansible.builtin.assert:
+        that: noderoll_old_images.files | default([]) is falsy
+        fail_msg: >-
+          The host takes its images from archives in {{ noderoll_host.data_dir }}/agent/images, and upgrade_folder has none.
+          Add those of {{ noderoll_version }}, or remove the old ones if a registry serves the images.
+        quiet: true
+
     - name: Ask whether the program came in a package  # noqa: command-instead-of-module
       ansible.builtin.command:
         argv: [rpm, --query, --file, "{{ noderoll_host.program }}", --queryformat, "%{NAME} %{VERSION} %{RELEASE} %{ARCH} %{RSAHEADER:pgpsig}"]

@@ -4,12 +4,9 @@
   vars:
     noderoll_installed: "{{ dict(['name', 'version', 'release', 'cpu', 'signature'] | zip(noderoll_package.stdout.split(' ', 4))) }}"
     noderoll_new_rpm_version: "{{ noderoll_version[1:] | regex_replace('[+-]', '~') }}"
-    # The new packages may be installed already, by hand or by an earlier run. Such a run has left the old ones here.
-    noderoll_is_installed: "{{ noderoll_installed.version == noderoll_new_rpm_version }}"
-    noderoll_running: "{{ _rke2_rolling_restart_inspected.version | default(noderoll_version, true) | regex_replace('^v', '') | regex_replace('[+-]', '~') }}"
-    noderoll_old_rpm_version: "{{ noderoll_running if noderoll_is_installed else noderoll_installed.version }}"
+    noderoll_old_rpm_version: "{{ noderoll_version_before | regex_replace('^v', '') | regex_replace('[+-]', '~') }}"
     noderoll_new_set: {folder: "{{ noderoll_downloads }}/rpms", version: "{{ noderoll_new_rpm_version }}"}
-    noderoll_old_set: {folder: "{{ noderoll_folder }}/kept/rpms", version: "{{ noderoll_old_rpm_version }}"}
+    noderoll_old_set: {folder: "{{ noderoll_kept }}/rpms", version: "{{ noderoll_old_rpm_version }}"}
   block:
     - name: Check that the package is RKE2's own
       ansible.builtin.assert:
@@ -23,11 +20,17 @@
       register: noderoll_rpm_names
       changed_when: false
 
+    - name: Look for a way back that an earlier run has fetched
+      ansible.builtin.stat:
+        path: "{{ noderoll_old_set.folder }}/checked"
+      register: noderoll_earlier_set
+
+    # The new packages may be installed already, by hand or by an earlier run.
     - name: Fetch each set
       ansible.builtin.include_tasks: fetch_rpms.yml
       loop: >-
-        {{ ([] if noderoll_is_installed else [noderoll_new_set])
-           + ([] if noderoll_old_rpm_version == noderoll_new_rpm_version else [noderoll_old_set]) }}
+        {{ ([] if noderoll_installed.version == noderoll_new_rpm_version else [noderoll_new_set])
+           + ([] if noderoll_earlier_set.stat.exists else [noderoll_old_set]) }}
       loop_control:
         loop_var: noderoll_set
         label: "{{ noderoll_set.version }}"

@@ -25,6 +25,10 @@ def lines(old: bytes, new: object) -> list[str]:
         before = _parse(old)
     except ValueError as error:
         return [f"The present file is {error}."]
+    if before and after is None:
+        raise Refusal(
+            "The template gives nothing, which would remove every setting. If that is meant, make it give {}."
+        )
     secrets: list[object] = []
     was, becomes = (yaml.safe_dump(_hidden(each, secrets)).splitlines() if each else [] for each in (before, after))
     changes = [line for line in difflib.unified_diff(was, becomes, lineterm="", n=2) if not line.startswith("@@")]

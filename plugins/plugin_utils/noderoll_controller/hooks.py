@@ -91,7 +91,9 @@ def failure(task: str, result: Data, hidden: bool) -> Failure:
     if isinstance(items, list):
         result = next((item for item in items if isinstance(item, dict) and item.get("failed")), result)
     message = clip(str(result.get("msg") or result.get("reason") or ""), LONGEST_ERROR)
-    output = clip(str(result.get("stderr") or result.get("stdout") or ""), LONGEST_ERROR // 2, keep_end=True)
+    # A download has its cause in `response`.
+    said = result.get("stderr") or result.get("stdout") or result.get("response") or ""
+    output = clip(str(said), LONGEST_ERROR // 2, keep_end=True)
     findings = {key: result[key] for key in ("blockers", "unhealthy") if isinstance(result.get(key), list)}
     words = ": ".join(filter(None, (message, output))) or "The task failed."
     # A command's output may be a pod's, as that of `kubectl logs`.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -13,6 +14,10 @@ from .text import some
 
 FOLDER = ROOT / "playbooks" / "jobs"
 LOST = "It became unreachable."
+# A release's download, its unpacked files, the old ones that are kept, and the copy that is put in place.
+RELEASE_BYTES = 400_000_000
+# With less free than this, the kubelets of RKE2 and k3s evict pods.
+EVICTION_SHARE = 0.05
 
 
 @dataclass
@@ -46,6 +51,19 @@ def is_settled(turn: Turn) -> bool:
     if turn.rollback:
         return turn.rollback.row.get("rollback") == "rolled back"
     return turn.finished_batch >= 0 and turn.row.get("outcome") != "deferred"
+
+
+def lack_of_room(df: str, image_bytes: int) -> str:
+    """From the output of `df -Pk`. An image archive is there three times: staged, in place, and the old one."""
+    found = re.search(r"(\d+) +\d+ +(\d+) +\d+% +(.+)", df)
+    if not found:
+        return f"The free space is not known, since df said: {df}"
+    size, free = int(found[1]) * 1024, int(found[2]) * 1024
+    needed = RELEASE_BYTES + 3 * image_bytes + EVICTION_SHARE * size
+    if free >= needed:
+        return ""
+    room = f"{found[3]} has {free / 1e6:.0f} MB free. It needs {needed / 1e6:.0f} MB"
+    return f"{room}, or the upgrade could make the kubelet evict pods."
 
 
 def lines(surveys: dict[str, Survey]) -> list[str]:

@@ -35,7 +35,9 @@ def plan_roll(task: Task, play_order: Sequence[str], forks: int) -> Data:
             _schedule(task, roll, result)
             queues = stages.queues(stages.of_roll(roll), play_order)
     nodes = {host.name: host.node for host in roll.known.values()}
-    return {**result, "stages": queues, "nodes": nodes, "starting": jobs.starting(roll)}
+    # For each host that gets a turn, the version that a rollback would return it to.
+    starting = {host: task.store.turn(host).carry["turn"]["version_before"] for host in jobs.starting(roll)}
+    return {**result, "stages": queues, "nodes": nodes, "starting": starting}
 
 
 def _find_parked_hosts(task: Task, roll: Roll) -> None:

@@ -96,13 +96,17 @@ def summary(roll: Roll, outcomes: Sequence[Data], turns: Mapping[str, Turn], int
     if not roll.plan["rerun"]:
         return "The check was interrupted." if interrupted else f"The roll would stop at {some(failed)}."
     sentences = ["The roll was interrupted." if interrupted else f"The roll stopped at {some(failed)}."]
-    sentences.append(roll.plan["rerun"])
+    rolled_back = [row["node"] for row in outcomes if row["rolled_back"] and row["failure"]]
+    # The same change would fail again.
+    sentences.append(
+        f"Rolled back: {some(rolled_back)}. Mend the cause, and run it again." if rolled_back else roll.plan["rerun"]
+    )
     by_standing: dict[str, list[str]] = {}
     for row in outcomes:
         by_standing.setdefault(turns[row["host"]].latest.row.get("standing", ""), []).append(row["node"])
-    if rolled_back := [row["node"] for row in outcomes if row["rolled_back"] and row["failure"]]:
-        sentences.insert(1, f"Rolled back: {some(rolled_back)}.")
     sentences += [f"{standing}: {some(nodes)}." for standing, nodes in by_standing.items() if standing]
+    if any(by_standing):
+        sentences.append("To give up instead, run the playbook noderoll.k8s.abandon.")
     if roll.first_settings.conditional:
         sentences.append("The role's condition must hold again then, and a handler is not notified twice.")
     return " ".join(sentences)
@@ -123,6 +127,8 @@ def _outcome_with_rollback(turn: Turn, interrupted: bool) -> str:
     if not turn.rollback:
         return failed_outcome(turn)
     first = failed_outcome(turn) if turn.failure else turn.row["outcome"]
+    if turn.rollback.row.get("is_refused"):
+        return f"{first}, not rolled back"
     cut_short = "rollback INTERRUPTED" if interrupted and not turn.rollback.failure else "rollback FAILED too"
     return f"{first}, {turn.rollback.row.get('rollback', cut_short)}"
 
@@ -135,7 +141,8 @@ def error(turn: Turn, hooks: Mapping[str, list[str]], for_cluster: bool = False)
     """Why the turn has failed, and its rollback if that has too."""
     errors = [_error(turn, hooks, for_cluster)] if turn.failure or not turn.rollback else []
     if turn.rollback and "rollback" not in turn.rollback.row:
-        errors.append(f"The rollback failed too. {_error(turn.rollback, hooks, for_cluster)}")
+        errors += [] if turn.rollback.row.get("is_refused") else ["The rollback failed too."]
+        errors.append(_error(turn.rollback, hooks, for_cluster))
     return " ".join(errors)
 
 

@@ -41,6 +41,7 @@ class Turn:
     way_back: list[str] = field(default_factory=list)  # The module's `next`, in case the turn goes no further.
     rollback: Turn | None = None  # It takes its steps as a turn of its own, so that the first failure is kept.
     is_rollback: bool = False
+    is_queued: bool = False  # The tasks of this rollback are.
 
     def has_finished(self, batch: int) -> bool:
         return not self.failure and self.latest.finished_batch >= batch

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,8 +10,6 @@ from typing import Any
 from .text import Data, some
 
 PREFIX = "rke2_rolling_restart_"
-# The role sets these itself, for the user's tasks.
-PROVIDED = ("node", "api_host", "reached", "report")
 
 
 class Refusal(Exception):
@@ -66,17 +63,6 @@ def words(given: object) -> list[str]:
     """A list, or text with commas, as `-e` gives it."""
     items = given if isinstance(given, list) else str("" if given is None else given).split(",")
     return [word for item in items if (word := str(item).strip().lower())]
-
-
-def check_names(given: Iterable[str], declared: Iterable[str]) -> None:
-    """Refuses a variable that has the role's prefix and is not the role's, since it would be ignored in silence."""
-    known = [name.removeprefix(PREFIX) for name in declared]
-    for name in (name.removeprefix(PREFIX) for name in given if name.startswith(PREFIX)):
-        if name not in (*known, *PROVIDED):
-            # The module's roll_id is the role's id.
-            meant = difflib.get_close_matches(name.removeprefix("roll_"), known, n=1)
-            advice = f"Did you mean {PREFIX}{meant[0]}?" if meant else "Give a variable of your own another prefix."
-            raise Refusal(f"{PREFIX}{name} is not a variable of the role. {advice}")
 
 
 def common(by_host: Mapping[str, Settings], field: str, variable: str) -> Any:

@@ -11,19 +11,19 @@ from .settings import PREFIX, Refusal
 from .text import Data, clip
 
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_WINDOW = re.compile(r"(?P<days>[a-z ,-]*?) ?(?P<start>\d\d?:\d\d)-(?P<end>\d\d?:\d\d)(?: (?P<zone>\S+))?")
+_WINDOW = re.compile(r"(?P<days>[a-z ,-]*?) ?(?P<start>\d\d?:\d\d) ?- ?(?P<end>\d\d?:\d\d)(?: (?P<zone>\S+))?")
 # Openings are looked for this far ahead. One may fall wholly into the hour that a clock skips, so a week is too little.
 DAYS_AHEAD = 15
 
 
 def ends(window: object, now: float) -> list[Data]:
-    """The deadline that the window sets for a run that starts now. There is none without a window, or with one that never closes."""
+    """The window's deadline for a run that starts now. There is none without a window, or if it never closes."""
     given = "" if window is None else " ".join(str(window).split())
     if not given:
         return []
     try:
         # Word processors turn a hyphen into a dash.
-        parts = _WINDOW.fullmatch(re.sub(r" ?[-\u2013] ?(?=[a-z]|\d+:\d\d( |$))", "-", given.lower()))
+        parts = _WINDOW.fullmatch(given.lower().replace("\N{EN DASH}", "-"))
         if not parts:
             raise ValueError("give days, a start, an end and a zone, as in 'Sat,Sun 22:00-05:00 Europe/Berlin'")
         place = zone(parts["zone"])
@@ -67,7 +67,7 @@ def _moment(wanted: datetime, place: tzinfo | None) -> float:
 def _days(text: str) -> set[int]:
     """Monday is 0. Without any, every day is meant."""
     days: set[int] = set()
-    for part in text.replace(",", " ").split() or ["mon-sun"]:
+    for part in re.sub(" ?- ?", "-", text).replace(",", " ").split() or ["mon-sun"]:
         first, _dash, last = part.partition("-")
         begin, finish = _day(first), _day(last if "-" in part else first)
         days |= {(begin + step) % 7 for step in range((finish - begin) % 7 + 1)}

@@ -22,7 +22,9 @@ argument_specs:
         type: raw
         default: 10m
       rke2_rolling_restart_max_unavailable:
-        description: How many agents go at once, as a count or a percentage of all nodes. Servers always go alone.
+        description: >-
+          How many agents go at once, as a count or a percentage of all nodes. With V(auto) one goes first, and then the plan chooses batches
+          of up to a third of them. Servers always go alone.
         type: raw
         default: 1
       rke2_rolling_restart_topology_key:

@@ -4,4 +4,5 @@
     step: rescue
     task: "{{ ansible_failed_task.name | default('') or ansible_failed_task.action | default('a task') }}"
     hidden: "{{ ansible_failed_task.no_log | default(false) is truthy }}"
+    stage: "{{ _rke2_rolling_restart_stage | default({}) }}"
   register: _rke2_rolling_restart_detour

@@ -48,7 +48,10 @@
   # The report must still follow.
   ignore_unreachable: true
   failed_when: false
-  when: _rke2_rolling_restart_job.stage is defined and inventory_hostname in _rke2_rolling_restart_settled.hosts
+  when:
+    - _rke2_rolling_restart_job.stage is defined
+    - inventory_hostname in _rke2_rolling_restart_settled.hosts
+      or (inventory_hostname in _rke2_rolling_restart_settled.done and noderoll_folder in noderoll_host.job_folders)
 
 - name: Report, and fail if the roll stopped
   ansible.builtin.import_tasks: report.yml

@@ -3,9 +3,16 @@
 - name: Run the playbook's own tasks
   become: "{{ rke2_rolling_restart_become }}"
   block:
+    # It is a loop for the same reason as in hook.yml.
     - name: "Run the part {{ _rke2_rolling_restart_part }}"
-      ansible.builtin.include_tasks: "{{ _rke2_rolling_restart_job_files.folder }}/{{ _rke2_rolling_restart_job[_rke2_rolling_restart_part] }}"
-      when: _rke2_rolling_restart_part in _rke2_rolling_restart_job and _rke2_rolling_restart_takes_part | bool
+      ansible.builtin.include_tasks:
+        file: "{{ _rke2_rolling_restart_part_file }}"
+      loop: >-
+        {{ [_rke2_rolling_restart_job_files.folder ~ '/' ~ _rke2_rolling_restart_job[_rke2_rolling_restart_part]]
+           if _rke2_rolling_restart_part in _rke2_rolling_restart_job and _rke2_rolling_restart_takes_part | bool else [] }}
+      loop_control:
+        loop_var: _rke2_rolling_restart_part_file
+        label: "{{ _rke2_rolling_restart_part }}"
   rescue:
     - name: Note the failure
       noderoll_job:

@@ -22,8 +22,14 @@
     - name: Note the failure
       ansible.builtin.import_tasks: failure.yml
 
-    - name: Go on through another server, check again, or roll back
-      ansible.builtin.include_tasks: "{{ _rke2_rolling_restart_detour.file }}"
+    # Each of the two can lead to the other, whose rescue then registers its own answer. A detour's steps do nothing once
+    # they are taken, but a rollback must be queued only once. So it comes first.
+    - name: Roll the turn back
+      ansible.builtin.include_tasks: rollback.yml
+      when: _rke2_rolling_restart_detour.rolls_back
+
+    - name: Go on through another server, or check again
+      ansible.builtin.include_tasks: steps.yml
       vars:
         _rke2_rolling_restart_steps: "{{ _rke2_rolling_restart_detour.steps }}"
-      when: _rke2_rolling_restart_detour.file is truthy
+      when: _rke2_rolling_restart_detour.steps is truthy

@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use noderoll_core::findings::Finding;
 use noderoll_core::gather::Gather;
 use noderoll_core::model::Event;
+use noderoll_core::order::Order;
 use noderoll_core::text;
 
 use crate::kube::client::Api;
@@ -40,7 +41,7 @@ pub async fn attach_events(progress: &Progress, api: &Api, findings: &mut [Findi
             .unwrap_or_default();
         // Drop the events of an earlier pod with the same name. A static pod's events never have its mirror pod's UID.
         own.retain(|event| finding.pod.as_ref().is_none_or(|pod| pod.mirror || *pod.uid == event.involved_object.uid));
-        own.sort_by_key(|event| std::cmp::Reverse(event.last_seen()));
+        own.order_by_key(|event| std::cmp::Reverse(event.last_seen()));
         finding.events = own.into_iter().take(EVENTS_EACH).map(describe).collect();
     }
 }

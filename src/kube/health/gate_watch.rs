@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use noderoll_core::findings::Finding;
 use noderoll_core::health::ObjectGate;
 use noderoll_core::model::Path;
+use noderoll_core::order::Order;
 use serde_json::Value;
 
 use super::prometheus_watch::QueryWatch;
@@ -34,7 +35,7 @@ impl WatchedGate {
     /// What keeps these gates closed, in order. Two gates may find the same.
     pub fn findings_of(gates: &[Self]) -> Vec<Finding> {
         let mut findings: Vec<_> = gates.iter().flat_map(Self::findings).collect();
-        findings.sort_by(|a, b| a.order().cmp(&b.order()));
+        findings.order_by(|a, b| a.order().cmp(&b.order()));
         findings.dedup_by(|a, b| a.order() == b.order());
         findings
     }

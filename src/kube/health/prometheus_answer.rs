@@ -7,6 +7,7 @@ use http::{Response, header};
 use noderoll_core::findings::{Cause, Finding};
 use noderoll_core::gather::Gather;
 use noderoll_core::health::CLOSED;
+use noderoll_core::order::Order;
 use noderoll_core::text;
 use serde_json::Value;
 
@@ -117,7 +118,7 @@ fn describe(series: &Value) -> String {
         matches!(name, "__name__" | "alertname") || (name == "alertstate" && value == "firing")
     };
     let mut labels: Vec<_> = labels.filter(|(name, value)| !is_plain(name, value)).collect();
-    labels.sort_by_key(|(name, _)| TELLING_LABELS.iter().position(|it| it == name).unwrap_or(usize::MAX));
+    labels.order_by_key(|(name, _)| TELLING_LABELS.iter().position(|it| it == name).unwrap_or(usize::MAX));
     let pairs = labels.iter().map(|(name, value)| {
         format!("{}=\"{}\"", text::clip(name, 40), text::clip(value.as_str().unwrap_or_default(), 80))
     });

@@ -116,6 +116,8 @@ fn defer(cx: &Context, turn: &TurnCarry, deferral: Deferral, result: &mut Value)
 fn stop(cx: &Context, step: Step, failure: &Failure, result: &mut Value) {
     if failure.code == Code::Interrupted || cx.cleanup.borrow().may_repeat {
         result["again"] = json!(true);
+    } else if step == Step::RollbackBegun && failure.code == Code::Unsafe {
+        result["row"]["is_refused"] = json!(true);
     } else if step.place() == Place::Api {
         let took_nothing_out = step == Step::Prepared && cx.progress().activity() == Activity::Check;
         let is_measured = took_nothing_out || result.get("interruptions").is_some();
@@ -190,7 +192,11 @@ fn note_findings(cx: &Context, step: Step, carry: &mut Carry, success: &Success,
         Step::Prepared | Step::Confirmed => {
             turn.seen.was_restarted = matches!(success, Success::AlreadyRestarted);
             if step == Step::Prepared && !turn.seen.needs_nothing {
-                turn.seen.reached = if turn.resumes { Reached::Restarted } else { Reached::Drained };
+                turn.seen.reached = match turn.resumes {
+                    true if turn.was_in_service && turn.seen.was_restarted => Reached::InService,
+                    true => Reached::Restarted,
+                    false => Reached::Drained,
+                };
             }
             turn.seen.needs_reboot |=
                 found.owed.as_ref().is_some_and(|owed| owed.contains(&PendingStep::Reboot.name()));

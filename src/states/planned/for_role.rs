@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use noderoll_core::claim::Phase;
 use noderoll_core::claim::{NeedReason, PassedOver};
 use noderoll_core::drain::Consent;
 use noderoll_core::gather::Gather;
@@ -167,7 +168,11 @@ impl<'a> RolePlan<'a> {
             shows_version: all.iter().any(|options| options.wanted.version.is_some()),
             shows_reasons: all.iter().any(|options| !options.wanted.only_if.is_empty()),
             consent: self.consent_form(),
-            deadline: run.deadline.as_ref().filter(|end| end.at > self.carry.began).map(|end| end.shown.as_str()),
+            deadline: run
+                .deadline
+                .as_ref()
+                .filter(|end| !end.is_closed && end.at > self.carry.began)
+                .map(|end| end.shown.as_str()),
         }
     }
 
@@ -258,8 +263,8 @@ impl<'a> RolePlan<'a> {
             options.insert("only_if".into(), json!([]));
         }
         let (step, has_command, ended_holders) = (Some(Step::Begun), job.has_command, self.carry.ended_holders.clone());
-        let (entry, before) =
-            (self.entries[node], self.ledger.claims.get(node).and_then(|it| it.capabilities.as_ref()));
+        let (entry, claim) = (self.entries[node], self.ledger.claims.get(node));
+        let before = claim.and_then(|it| it.capabilities.as_ref());
         Ok(TurnCarry {
             node: node.into(),
             route,
@@ -269,6 +274,7 @@ impl<'a> RolePlan<'a> {
             ended_holders,
             is_server: entry.server,
             resumes: entry.action == Action::Resume,
+            was_in_service: claim.is_some_and(|it| matches!(it.phase, Phase::Restored(..))),
             version_before: before.map_or(&entry.version, |before| &before.kubelet_version).clone(),
             ..TurnCarry::default()
         })

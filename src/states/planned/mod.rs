@@ -1,5 +1,6 @@
 //! `planned`: the order of a roll and what would block it, from one read of the cluster.
 
+mod auto;
 mod batch_size;
 mod for_role;
 mod rehearsal;
@@ -10,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use noderoll_core::admission::Admission;
+use noderoll_core::admission::{Admission, Limit};
 use noderoll_core::claim::Standing;
 use noderoll_core::drain::{KeepAvailable, Model, Permissions, Site};
 use noderoll_core::findings::Finding;
@@ -18,6 +19,7 @@ use noderoll_core::gather::Gather;
 use noderoll_core::health::{Snapshot, Verdict};
 use noderoll_core::history::{Ledger, Refusal};
 use noderoll_core::model::{Node, NodeState, Pod};
+use noderoll_core::order::Order;
 use noderoll_core::plan::{self, PlannedTurn};
 use noderoll_core::text;
 use noderoll_core::transitions::Remaining;
@@ -69,7 +71,7 @@ pub async fn planned(
         None if is_for_role => carry.hosts_of_run().map(|host| &host.node).collect(),
         None => options.first().scope.nodes.iter().collect(),
     };
-    let (turns, plan) = make_plan(cx, api, options, &reading, &named).await?;
+    let (turns, plan) = make_plan(cx, api, options, &reading, &named, carry).await?;
 
     let admission = admission(api, options.first(), states);
     warnings::of_earlier_rolls(cx, &turns, ledger, admission.caller);
@@ -80,6 +82,8 @@ pub async fn planned(
     if is_for_role {
         role_hosts::warn_of_claims(cx, carry, &plan);
         role_hosts::warn_of_split_zones(cx, carry, &plan);
+        role_hosts::warn_of_few_forks(cx, carry, &plan);
+        role_hosts::check_order_of_downgrade(carry, &plan)?;
         let covered: BTreeSet<_> = named.into_iter().gather();
         let uncovered = states.iter().filter(|node| !node.parked && !node.agentless && !covered.contains(&node.name));
         let uncovered: Vec<_> = uncovered.map(|node| node.name.as_str()).collect();
@@ -138,7 +142,7 @@ async fn read(cx: &Context, api: &Api, options: &mut PlanOptions) -> Outcome<Rea
         ..NodeState::of(node, &options.first().servers, leases.liveness(&node.name))
     };
     let mut states: Vec<_> = nodes.iter().map(state).collect();
-    states.sort_by(|a, b| a.name.cmp(&b.name));
+    states.order_by(|a, b| a.name.cmp(&b.name));
     Ok(Reading { monitor, storage, cluster, ledger, nodes, states })
 }
 
@@ -149,6 +153,7 @@ async fn make_plan<'a>(
     options: &'a PlanOptions,
     Reading { cluster, ledger, nodes, states, .. }: &'a Reading,
     named: &[&String],
+    carry: &Carry,
 ) -> Outcome<(Vec<PlannedTurn<'a>>, Plan)> {
     let (shared, admission) = (options.first(), admission(api, options.first(), states));
     let caller_for = |node: &str| caller(api, &options.of(node).run, &options.of(node).scope);
@@ -180,17 +185,39 @@ async fn make_plan<'a>(
     let restarting = rolled.iter().map(|node| node.name.as_str());
     let restarting = restarting.filter(|node| ledger.remaining(node, caller_for(node)) == Remaining::Restart);
     let busy = busy_nodes(options, &mut inputs, &site, restarting).await?;
-    let turns = plan::order(&rolled, &zones, &busy, ledger, &caller_for);
+    let mut turns = plan::order(&rolled, &zones, &busy, ledger, &caller_for);
     let mut going = turns.iter().filter(|turn| turn.action.has_turn());
     going.try_for_each(|turn| agentless::require_provable(find_among(nodes, &turn.node.name)?))?;
     let placement =
         read_placement(api, cx.progress(), Permissions::Roll, cluster, moving_pods(options, cluster, &turns)).await?;
-    let batches = {
-        let mut sizer = BatchSizer::new(options, cluster, &placement);
-        plan::batches(&turns, ledger, admission, |candidates| sizer.next_batch(candidates))
+    let sizer = || BatchSizer::new(options, cluster, &placement);
+    let preview = || {
+        let model = Model::new(cluster, &shared.drain, placement.clone());
+        Preview { site: Site::new(cluster, &webhooks), model, reboots: false }
     };
-    let preview = Preview { site, model: Model::new(cluster, &shared.drain, placement), reboots: false };
-    let mut entries = rehearse_turns(preview, options, &mut inputs, nodes, &turns, &batches).await?;
+    // `auto` goes by what each turn would do alone.
+    let (is_auto, is_one_by_one) = (admission.limit == Limit::Auto, admission.limit == Limit::Count(1));
+    let mut batches = {
+        let (mut sizer, limit) = (sizer(), if is_auto { Limit::Count(1) } else { admission.limit });
+        let next_batch = &mut |waiting: &mut [&PlannedTurn<'_>], most| sizer.next_batch(&waiting[..most]);
+        plan::batches(&turns, ledger, Admission { limit, ..admission }, next_batch)
+    };
+    let mut entries = rehearse_turns(preview(), options, &mut inputs, nodes, &turns, &batches).await?;
+    let mut turns_with_auto = batches.len();
+    let may_save_turns =
+        is_one_by_one && Admission { limit: Limit::Auto, ..admission }.allowed_out() > 1 && batches.len() > 2;
+    if is_auto || may_save_turns {
+        let tries_one_first = carry.run.batches.iter().flatten().all(|member| member.server);
+        let packing = auto::packing(cluster, &inputs.all_budgets(), &entries);
+        let packed = auto::batches(&turns, &packing, sizer(), (ledger, admission), tries_one_first);
+        turns_with_auto = packed.len();
+        if is_auto {
+            auto::follow(&mut turns, &packed);
+            entries = rehearse_turns(preview(), options, &mut inputs, nodes, &turns, &packed).await?;
+            batches = packed;
+        }
+    }
+    let auto_saves = batches.len().saturating_sub(turns_with_auto);
     let goes_first = |server: &str| {
         shared.rehearsed.iter().any(|it| it == server)
             || turns.iter().any(|it| it.node.name == server && it.action.has_turn())
@@ -200,7 +227,7 @@ async fn make_plan<'a>(
     }
     let parked = states.iter().filter(|node| node.parked).map(|node| node.name.clone()).collect();
     let (consent, left_out) = (Plan::consent_for(&entries, &shared.drain), ledger.left_out(states, admission.caller));
-    Ok((turns, Plan { entries, batches, consent, left_out, parked }))
+    Ok((turns, Plan { entries, batches, auto_saves, consent, left_out, parked }))
 }
 
 /// Fails on what no waiting can cure.

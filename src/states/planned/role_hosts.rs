@@ -58,6 +58,30 @@ fn check_order_of_rounds(hosts: &[PlannedHost]) -> Outcome<()> {
     Ok(())
 }
 
+/// In a downgrade the plan puts the servers last, which the rounds of `serial` cannot follow.
+pub fn check_order_of_downgrade(carry: &Carry, plan: &Plan) -> Outcome<()> {
+    let mut from_first_agent = plan.entries.iter().filter(|it| it.action == Action::Roll).skip_while(|it| it.server);
+    if from_first_agent.any(|entry| entry.server) && carry.hosts.iter().any(|host| host.part == Part::Later) {
+        return Err(invalid(
+            "In a downgrade the agents go first, which the rounds of serial do not allow. Remove serial.",
+        ));
+    }
+    Ok(())
+}
+
+/// A role cannot give Ansible more forks.
+pub fn warn_of_few_forks(cx: &Context, carry: &Carry, plan: &Plan) {
+    let is_now = |node: &&String| carry.hosts.iter().any(|host| host.part == Part::Now && host.node == **node);
+    let large = plan.batches.iter().filter(|batch| batch.len() > carry.forks);
+    let largest = large.map(|batch| batch.iter().filter(is_now).count()).max().unwrap_or_default();
+    if largest > carry.forks {
+        let (forks, times) = (carry.forks, largest.div_ceil(carry.forks.max(1)));
+        cx.progress().warn(format!(
+            "With {forks} forks, a batch of {largest} nodes takes up to {times} times as long as it needs to. Run with --forks {largest}."
+        ));
+    }
+}
+
 /// Refuses a kubeconfig whose Nodes have the hosts' names, but are other machines.
 pub fn check_machines(carry: &Carry, cluster: &Snapshot) -> Result<(), Refusal> {
     let mismatch = |host: &PlannedHost| {

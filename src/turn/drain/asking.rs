@@ -7,6 +7,7 @@ use noderoll_core::backoff::backoff;
 use noderoll_core::drain::{EvictionRefusal, pace};
 use noderoll_core::findings::Obstacle;
 use noderoll_core::model::{ApiError, Pod};
+use noderoll_core::order::Order;
 use tokio::task::JoinSet;
 
 use super::evict;
@@ -29,7 +30,7 @@ impl Drain<'_> {
     ) -> Outcome<()> {
         let (wave, now) = (self.current_wave(), Instant::now());
         let mut candidates: Vec<_> = self.leaving.values_mut().filter(|leaving| leaving.wave == wave).collect();
-        candidates.sort_by_key(|leaving| leaving.asked);
+        candidates.order_by_key(|leaving| leaving.asked);
         let room = permission.map_or(usize::MAX, |_| MOST_PERMITTED_AT_ONCE.saturating_sub(answers.len()));
         let mut due = Vec::new();
         for leaving in candidates {

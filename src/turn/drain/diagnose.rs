@@ -9,6 +9,7 @@ use noderoll_core::findings::{Blocker, Cause, Finding, Obstacle};
 use noderoll_core::gather::Gather;
 use noderoll_core::health::why_not_ready;
 use noderoll_core::model::{Node, PARKED_LABEL, Path, Pod};
+use noderoll_core::order::Order;
 use noderoll_core::text;
 
 use super::controllers::Controllers;
@@ -37,7 +38,7 @@ pub async fn trace_causes(progress: &Progress, api: &Api, blockers: &mut [Blocke
         !pod.is_serving() && !pod.is_finished() && blockers.iter().any(|blocker| is_waited_for_by(pod, blocker))
     });
     // List terminating pods last: they are the least likely cause.
-    pods.sort_by_key(|pod| (pod.is_terminating(), pod.id()));
+    pods.order_by_key(|pod| (pod.is_terminating(), pod.id()));
     let cause = |pod: &Pod| if pod.is_terminating() { Cause::new("Terminating", "") } else { why_not_ready(pod) };
     let mut findings: Vec<_> = pods.iter().map(|pod| Finding::pod(pod, cause(pod))).collect();
     attach_events(progress, api, &mut findings).await;

@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use noderoll_core::drain::{Containers, DrainOptions, Goal, Permissions, PodAction, Rules, Site, Survey};
 use noderoll_core::gather::Gather;
 use noderoll_core::model::{Budget, Pod, WorkloadKind};
+use noderoll_core::order::Order;
 use noderoll_core::placement::Placement;
 use serde::de::IgnoredAny;
 
@@ -38,6 +39,10 @@ impl<'a> RuleInputs<'a> {
         Self { api, progress, options, budget_watch, budgets, daemon_sets, jobs, survey }
     }
 
+    pub fn all_budgets(&self) -> Vec<Rc<Budget>> {
+        self.budget_watch.iter().flat_map(Watch::all).collect()
+    }
+
     /// Brings the DaemonSets and the budgets up to date for `pods`.
     pub async fn refresh(&mut self, pods: &[Rc<Pod>]) -> Outcome<()> {
         let running = pods.iter().filter(|pod| !pod.is_finished() && self.options.pod_selector.matches(&pod.labels));
@@ -59,7 +64,7 @@ impl<'a> RuleInputs<'a> {
             let namespaces: BTreeSet<&str> = pods.iter().map(|pod| &*pod.namespace).gather();
             self.budgets = watch.all();
             self.budgets.retain(|budget| namespaces.contains(budget.metadata.namespace.as_str()));
-            self.budgets.sort_by(|a, b| a.metadata.uid.cmp(&b.metadata.uid));
+            self.budgets.order_by(|a, b| a.metadata.uid.cmp(&b.metadata.uid));
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use noderoll_core::drain::{
 };
 use noderoll_core::findings::{Blocker, PodNote};
 use noderoll_core::model::Pod;
+use noderoll_core::order::Order;
 
 use super::RuleInputs;
 use crate::failure::Outcome;
@@ -28,7 +29,7 @@ impl Preview<'_> {
         goal: Option<Goal>,
     ) -> Outcome<Forecast> {
         let (mut forecast, mut staying) = (Forecast::default(), pods.to_vec());
-        staying.sort_by_key(|pod| pod.id());
+        staying.order_by_key(|pod| pod.id());
         let is_drained = goal.is_some_and(Goal::evicts);
         if let Some(goal) = goal {
             let arrived = if is_drained { self.model.remove_arrivals(node) } else { Vec::new() };
@@ -54,7 +55,7 @@ impl Preview<'_> {
             let below_floor = std::mem::take(&mut forecast.below_floor).into_iter().map(accept);
             forecast.blockers.extend(refused.into_iter().chain(below_floor));
         }
-        forecast.blockers.sort_by(|a, b| a.order().cmp(&b.order()));
+        forecast.blockers.order_by(|a, b| a.order().cmp(&b.order()));
         Ok(forecast)
     }
 

@@ -12,6 +12,7 @@ use noderoll_core::drain::{
 };
 use noderoll_core::findings::{Blocker, DrainReport, Ignored, Obstacle, PodNote};
 use noderoll_core::model::{ApiError, Node, Path, Pod};
+use noderoll_core::order::Order;
 use noderoll_core::text;
 use tokio::task::JoinSet;
 
@@ -323,7 +324,7 @@ impl<'a> Drain<'a> {
             self.late = LatePods::default();
         }
         let mut pods = self.pods.all();
-        pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        pods.order_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         self.availability.survey(&mut self.inputs, self.goal, &pods).await?;
         let rules = self.inputs.rules(self.goal);
         let first = self.first.get_or_insert_with(|| pods.iter().map(|pod| pod.uid.clone()).collect());

@@ -13,6 +13,7 @@ use noderoll_core::drain::{
 use noderoll_core::gather::Gather;
 use noderoll_core::health::why_stuck;
 use noderoll_core::model::Pod;
+use noderoll_core::order::Order;
 use noderoll_core::placement::{NoPlace, Placement};
 use noderoll_core::text;
 
@@ -25,7 +26,7 @@ impl RuleInputs<'_> {
         let rules = self.rules(goal);
         let is_due = |pod: &&Rc<Pod>| !self.survey.has(pod) && rules.action_without_fate(pod).is_none();
         let mut due: Vec<_> = pods.iter().filter(is_due).cloned().collect();
-        due.sort_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));
+        due.order_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));
         due
     }
 

@@ -62,6 +62,21 @@ fn settings_on_the_servers_command_line_are_handed_on_and_its_keys_stay_off_ours
 }
 
 #[test]
+fn where_fapolicyd_may_have_refused_the_program_the_message_has_the_rule() {
+    let host = server();
+    // The kernel refuses this with the error that fapolicyd gives.
+    host.remove(PROGRAM);
+    host.write(PROGRAM, "#!@/etc/os-release\n");
+    fs::set_permissions(host.path(PROGRAM), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let without = snapshot(&host).run().code(10).says("Permission denied");
+    assert!(!without.msg().contains("fapolicyd"));
+
+    host.write("etc/fapolicyd/rules.d/90-deny.rules", "");
+
+    snapshot(&host).run().code(10).says(&host.rooted(&format!("`allow perm=any all : path=@/{PROGRAM}`")));
+}
+
+#[test]
 fn no_snapshot_is_a_failure_with_its_cause_whatever_the_exit_code() {
     let host = server();
     let fails = |script: &str| {

@@ -10,6 +10,7 @@ pub use self::quorum::Quorum;
 use crate::claim::{Caller, Standing};
 use crate::history::{Ledger, Out, Refusal, WhyOut};
 use crate::model::{Down, NodeState};
+use crate::order::Order;
 
 type Rule = fn(&Question<'_>) -> Option<Refusal>;
 
@@ -20,6 +21,8 @@ const RULES: [Rule; 5] = [claimed_by_another, server_in_a_batch, rival_at_work, 
 pub enum Limit {
     Count(usize),
     Percent(usize),
+    /// A third of the agents. The plan chooses which of them go together.
+    Auto,
 }
 
 impl FromStr for Limit {
@@ -28,6 +31,7 @@ impl FromStr for Limit {
     fn from_str(text: &str) -> Result<Self, ()> {
         let number = text.trim_end_matches('%').trim().trim_end_matches(".0").parse();
         match (number, text.ends_with('%')) {
+            _ if text.trim().eq_ignore_ascii_case("auto") => Ok(Self::Auto),
             (Ok(percent @ 1..=100), true) => Ok(Self::Percent(percent)),
             (Ok(count @ 1..), false) => Ok(Self::Count(count)),
             _ => Err(()),
@@ -72,6 +76,7 @@ impl Admission<'_> {
         match self.limit {
             Limit::Count(count) => count,
             Limit::Percent(percent) => (self.nodes.len() * percent / 100).max(1),
+            Limit::Auto => (self.nodes.iter().filter(|node| !node.server && !node.parked).count() / 3).max(1),
         }
     }
 
@@ -94,7 +99,7 @@ impl Admission<'_> {
                 Some(Out { node: node.name.clone(), why })
             })
             .collect();
-        out.sort_by(|a, b| a.node.cmp(&b.node));
+        out.order_by(|a, b| a.node.cmp(&b.node));
         out
     }
 

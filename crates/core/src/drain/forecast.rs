@@ -10,6 +10,7 @@ use crate::findings::{Blocker, Costs, Obstacle, PodNote};
 use crate::gather::Gather;
 use crate::health::{InterruptionReason, OwnerKey, Snapshot};
 use crate::model::{Budget, Pod};
+use crate::order::Order;
 use crate::placement::{NoPlace, Placement};
 
 #[derive(Default)]
@@ -111,7 +112,7 @@ impl<'a> Model<'a> {
         forecast: &mut Forecast,
     ) {
         // The order in which the drain asks them, so that the same pod is the last.
-        evicted.sort_by(|a, b| a.name.cmp(&b.name));
+        evicted.order_by(|a, b| a.name.cmp(&b.name));
         self.moved.extend(evicted.iter().chain(arrived).map(|pod| pod.uid.clone()));
         let mut last_ready = BTreeMap::new();
         for pod in &evicted {

@@ -13,6 +13,7 @@ use crate::findings::Obstacle;
 use crate::gather::Gather;
 use crate::health::{OwnerKey, Snapshot};
 use crate::model::{Cordon, Node, Pod, Stamp};
+use crate::order::Order;
 
 /// The drains of a batch start together. One that has not acted after this long is not running.
 const OTHER_DRAIN: Duration = Duration::from_secs(5);
@@ -71,7 +72,7 @@ pub fn find(
     let mut judge = Judge { it, sizes, pods, going_nodes, down_nodes, asked, backends };
 
     // A pod with no place stays away until the node is back, so those that can be replaced go before it.
-    due.sort_by_key(|leaving| (judge.is_backend(&leaving.pod), leaving.has_no_place, &leaving.pod.name));
+    due.order_by_key(|leaving| (judge.is_backend(&leaving.pod), leaving.has_no_place, &leaving.pod.name));
     let mut holds = BTreeMap::new();
     for leaving in due {
         let pod = &leaving.pod;

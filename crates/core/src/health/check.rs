@@ -29,6 +29,8 @@ pub struct Exemptions<'a> {
     pub failed_work: bool,
     /// The node that has just been restarted, for which nothing is excused.
     pub restarted: Option<&'a str>,
+    /// Of the nodes that a roll has just restarted. A static pod that such a restart stopped has not crashed.
+    pub kubelet_starts: BTreeMap<String, Stamp>,
     /// The UIDs of its pods that were unhealthy before. Tolerance and scope apply to them as on any other node.
     pub unwell_before: Option<&'a BTreeSet<String>>,
     pub expected_replicas: &'a [ExpectedReplicas],
@@ -104,6 +106,7 @@ pub fn check_cluster(
         *check.moving.entry(expected.owner.clone()).or_default() += expected.moved;
     }
     check.allowances = check.moving.clone();
+    history.kubelet_starts.clone_from(&exemptions.kubelet_starts);
     let in_doubt = cluster.pods.not_quiet();
     in_doubt.iter().for_each(|pod| check.check_pod(pod, history.check(pod, now)));
     history.note_losses(&in_doubt);

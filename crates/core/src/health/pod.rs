@@ -1,6 +1,6 @@
 //! Checks one pod, from its API fields and from the crashes seen earlier in this wait.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -15,6 +15,8 @@ use crate::model::{Phase, Pod, Stamp};
 const STABLE_RUN: Duration = Duration::from_secs(30);
 /// The kubelet backs off only after runs that are shorter than this.
 const LOOPING_RUN: Duration = Duration::from_mins(10);
+/// RKE2 stops an outdated static pod before its kubelet starts, and the new kubelet gives one 30 s to end.
+const STOPPED_BY_RESTART: Duration = Duration::from_secs(45);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum PodVerdict {
@@ -28,6 +30,8 @@ pub struct PodHistory {
     newcomers: Newcomers,
     /// By pod UID and container name.
     crashed: HashMap<(Box<str>, String), CrashedContainer>,
+    /// When the kubelet started on each node that a roll has just restarted, by that node's clock.
+    pub(super) kubelet_starts: BTreeMap<String, Stamp>,
 }
 
 #[derive(Default)]
@@ -89,6 +93,11 @@ impl PodHistory {
             return false;
         }
         let looping = state.waiting.as_ref().is_some_and(|waiting| waiting.reason == "CrashLoopBackOff");
+        let restart = self.kubelet_starts.get(&*pod.node).filter(|_| pod.mirror && !looping);
+        let mut exits = state.terminated.iter().chain(&last.terminated).peekable();
+        if restart.is_some_and(|at| exits.peek().is_some() && exits.all(|exit| was_stopped_by_restart(exit, *at))) {
+            return false;
+        }
         let just_failed = state.terminated.iter().chain(&last.terminated).any(|exit| is_recent_crash(exit, now));
         let key = (pod.uid.clone(), container.name.clone());
         if looping || just_failed || is_fresh_from_back_off(container, now) {
@@ -130,6 +139,14 @@ fn is_finishing(pod: &Pod) -> bool {
 /// After a reboot the runtime reports every container that it lost as `Unknown`, which is no crash.
 fn is_crash(exit: &Terminated) -> bool {
     exit.exit_code != 0 && !(exit.reason == "Unknown" && exit.exit_code == 255)
+}
+
+/// Whether the run was a stable one from before the restart, and ended with it. A second stop ends a later run.
+fn was_stopped_by_restart(exit: &Terminated, kubelet_started: Stamp) -> bool {
+    exit.started_at.zip(exit.finished_at).is_some_and(|(began, ended)| {
+        let apart = ended.since(kubelet_started).max(kubelet_started.since(ended));
+        began < kubelet_started && ended.since(began) >= STABLE_RUN && apart <= STOPPED_BY_RESTART
+    })
 }
 
 fn is_recent_crash(exit: &Terminated, now: Stamp) -> bool {
@@ -195,6 +212,32 @@ mod tests {
         assert_ne!(PodHistory::default().check(&after_a_run_of(5), at(303)), PodVerdict::Fine);
         assert_eq!(PodHistory::default().check(&after_a_run_of(5), at(330)), PodVerdict::Fine);
         assert_eq!(PodHistory::default().check(&after_a_run_of(86_400), at(303)), PodVerdict::Fine);
+    }
+
+    #[test]
+    fn only_the_first_stop_of_a_static_pod_around_its_nodes_restart_is_no_crash() {
+        for (case, is_static, node, began, ended, is_held) in [
+            ("stopped by the new kubelet", true, "a", -500, 5, false),
+            ("stopped before that started", true, "a", -500, -5, false),
+            ("a second stop", true, "a", 6, 40, true),
+            ("it was crashing before", true, "a", -10, 5, true),
+            ("long after the restart", true, "a", -500, 60, true),
+            ("on another node", true, "b", -500, 5, true),
+            ("a workload's", false, "a", -500, 5, true),
+        ] {
+            let last = json!({"terminated": {"exitCode": 137, "startedAt": at(began), "finishedAt": at(ended)}});
+            let container =
+                json!({"restartCount": 1, "state": {"running": {"startedAt": at(ended)}}, "lastState": last});
+            let annotations = if is_static { json!({"kubernetes.io/config.mirror": "1"}) } else { json!({}) };
+            let pod: Pod = serde_json::from_value(json!({
+                "metadata": {"annotations": annotations},
+                "spec": {"nodeName": node},
+                "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [container]},
+            }))
+            .unwrap();
+            let mut history = PodHistory { kubelet_starts: [("a".into(), at(0))].into(), ..PodHistory::default() };
+            assert_eq!(history.check(&pod, at(ended + 2)) != PodVerdict::Fine, is_held, "{case}");
+        }
     }
 
     #[test]

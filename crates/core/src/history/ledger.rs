@@ -91,12 +91,13 @@ impl Ledger {
     pub(crate) fn note_finished(&mut self, node: &str, rebooted: bool, caller: Caller<'_>) {
         let claim = self.claims.remove(node);
         let began = claim.as_ref().map_or(caller.now, |claim| claim.taken);
+        let kubelet_started = claim.as_ref().and_then(|claim| Some(claim.phase.proof()?.kubelet_started));
         // The claim says what the restart was for, whoever proves it.
         if let Some(id) = claim.and_then(|claim| claim.roll_id).or(caller.scope.roll_id.clone()) {
             self.restarted.entry(node.into()).or_default().note(id, caller.now, rebooted);
         }
         self.note_in_rolls(node, rebooted, began, caller);
-        self.note_run_past(node, caller);
+        self.note_run_past(node, kubelet_started, caller);
         if caller.run.follows_steps {
             self.finished_by.insert(node.into(), caller.run.holder.clone());
         }

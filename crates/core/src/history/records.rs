@@ -85,6 +85,9 @@ pub struct RunRecord {
     pub expires: Stamp,
     pub seconds_per_node: Option<u64>,
     pub ending: Option<Ending>,
+    /// When the kubelet started on each of the last few nodes, by that node's clock.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kubelet_starts: Vec<(String, Stamp)>,
 }
 
 /// Why a run has ended with nodes left.

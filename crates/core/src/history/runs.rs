@@ -1,5 +1,6 @@
 //! What is stored only so that `state: status` can tell it: how far each run is, what it waits for, and the last
-//! failure. No decision about a restart rests on it, but for the nodes that a deferred run has done.
+//! failure. No decision about a restart rests on it, but for the nodes that a deferred run has done, and the static pods
+//! that its restarts have stopped.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -8,9 +9,12 @@ use super::Ledger;
 use super::records::{Ending, LastFailure, RunRecord};
 use crate::claim::{Caller, Standing};
 use crate::gather::Gather;
+use crate::model::Stamp;
 
 /// A run that nobody has taken up for so long is no longer worth showing, unless it is deferred.
 const KEPT_FOR: Duration = Duration::from_hours(7 * 24);
+/// A stopped container looks like a crash for 30 s, in which few servers can have their turns.
+const STARTS_KEPT: usize = 5;
 
 impl Ledger {
     /// The record of the caller's run, if `node` is still to do in it. A run that has ended and starts a node is a new one.
@@ -66,13 +70,21 @@ impl Ledger {
             expires: now,
             seconds_per_node: replaced.iter().filter(|it| is_same_job(it)).find_map(|it| it.seconds_per_node),
             ending: None,
+            kubelet_starts: Vec::new(),
         };
         self.runs = kept;
         self.runs.push_mut(record)
     }
 
+    /// By node, for the restarts that are proved and recent.
+    pub fn kubelet_starts(&self) -> BTreeMap<String, Stamp> {
+        let claimed =
+            self.claims.iter().filter_map(|(node, it)| Some((node.clone(), it.phase.proof()?.kubelet_started)));
+        self.runs.iter().flat_map(|run| run.kubelet_starts.clone()).chain(claimed).gather()
+    }
+
     /// Notes that the node's turn has ended well.
-    pub(crate) fn note_run_past(&mut self, node: &str, caller: Caller<'_>) {
+    pub(crate) fn note_run_past(&mut self, node: &str, kubelet_started: Option<Stamp>, caller: Caller<'_>) {
         let passed_over: BTreeSet<_> = caller.scope.nodes.iter().filter(|it| self.passes_over(it, caller)).gather();
         let mut is_complete = true;
         for run in &mut self.runs {
@@ -84,6 +96,8 @@ impl Ledger {
             run.to_do.retain(|it| it != node && !(is_own && passed_over.contains(it)));
             if is_own {
                 run.done.insert(node.into(), caller.now);
+                run.kubelet_starts.extend(kubelet_started.map(|at| (node.into(), at)));
+                run.kubelet_starts.drain(..run.kubelet_starts.len().saturating_sub(STARTS_KEPT));
                 run.other_jobs.extend(Some(caller.scope.job.clone()).filter(|job| *job != run.job));
                 let turns = run.done.len().saturating_sub(run.resumed).max(1) as u64;
                 run.seconds_per_node = Some(caller.now.since(run.began).as_secs().div_ceil(turns));

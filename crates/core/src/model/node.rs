@@ -10,6 +10,7 @@ use serde_json::json;
 use super::quantity::{Amounts, thousandths};
 use super::{AutoscalerMarks, Condition, Exclusion, Labels, Resource, Rival, Stamp};
 use crate::gather::Gather;
+use crate::order::Order;
 use crate::text;
 
 /// The annotation with which a roll marks a cordon as its own.
@@ -302,7 +303,7 @@ struct Info {
 
 impl From<Wire> for Node {
     fn from(Wire { metadata, spec, mut status }: Wire) -> Self {
-        status.addresses.sort_by_key(|address| address.kind != "InternalIP");
+        status.addresses.order_by_key(|address| address.kind != "InternalIP");
         let cordon = Taint::cordon();
         Self {
             cordon: spec.unschedulable.then(|| Cordon::of(&metadata)),

@@ -24,6 +24,7 @@ use self::node_rules::Reach;
 pub use self::node_rules::{could_run_on, tolerates_move};
 use self::room::{Demand, Room};
 use crate::model::{Labels, Namespace, Node, Pod, Scheduling, Volume};
+use crate::order::Order;
 
 /// What the rules need beyond nodes and pods. What is missing rules out no node.
 #[derive(Default)]
@@ -100,7 +101,7 @@ impl Placement {
     /// Pods that are finished, terminating or without a node take no room. A node with a roll's cordon is out.
     pub fn new(nodes: &[Rc<Node>], pods: &[Rc<Pod>], Inputs { volumes, namespaces, pinned }: Inputs) -> Self {
         let mut nodes = nodes.to_vec();
-        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        nodes.order_by(|a, b| a.name.cmp(&b.name));
         let limited = volumes.iter().filter_map(|volume| {
             let (namespace, claim) = volume.claim()?;
             Some(((namespace.into(), claim.into()), Reach::of(volume)?))
@@ -116,7 +117,7 @@ impl Placement {
             ..Self::default()
         };
         let mut pods: Vec<_> = pods.iter().filter(|pod| !pod.is_finished() && !pod.is_terminating()).collect();
-        pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        pods.order_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         model.add_residents(&pods);
         (0..pods.len()).for_each(|resident| model.move_to(resident, model.residents[resident].home));
         for index in 0..model.nodes.len() {

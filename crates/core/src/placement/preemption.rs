@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::Placement;
 use crate::model::Pod;
+use crate::order::Order;
 
 /// The scheduler stops looking after so many nodes too.
 const MOST_CANDIDATES: usize = 100;
@@ -47,7 +48,7 @@ impl Placement {
         let priority = self.residents[resident].pod.priority;
         let mut lower: Vec<_> = self.by_node[node].iter().copied().collect();
         lower.retain(|other| self.residents[*other].pod.priority < priority);
-        lower.sort_by_key(|other| Reverse(self.residents[*other].pod.priority));
+        lower.order_by_key(|other| Reverse(self.residents[*other].pod.priority));
         lower.iter().for_each(|other| self.move_to(*other, None));
         if lower.is_empty() || !self.fits(resident, node) {
             return None;

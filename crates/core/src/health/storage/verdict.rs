@@ -11,6 +11,7 @@ use super::{Copies, Engine, Reading, StorageBaseline};
 use crate::findings::{Cause, Finding};
 use crate::health::CLOSED;
 use crate::model::{Resource, Stamp};
+use crate::order::Order;
 use crate::text;
 
 const LATE: &str = "GateStatusLate";
@@ -161,6 +162,6 @@ fn finding(object: &Reading, reason: &str, detail: &str) -> Finding {
 }
 
 fn sorted(mut findings: Vec<Finding>) -> Vec<Finding> {
-    findings.sort_by(|a, b| a.order().cmp(&b.order()));
+    findings.order_by(|a, b| a.order().cmp(&b.order()));
     findings
 }
