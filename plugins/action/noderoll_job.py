@@ -11,9 +11,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from ansible.errors import AnsibleActionFail
+from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
+from ansible.plugins.loader import lookup_loader
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 
@@ -41,6 +42,15 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def step_note_updates(self, packages: list[str]) -> None:
         lines = [f"  Updates: {some(sorted(packages), shown=10)}"] if packages else []
         self._store.save_survey(self._host, jobs.Survey({"updates": bool(packages)}, lines))
+
+    def step_try_template(self, path: str) -> Data:
+        """Ansible's own error would quote the template, with its tokens, even under no_log."""
+        lookup = lookup_loader.get("ansible.builtin.template", loader=self._loader, templar=self._templar)
+        try:
+            lookup.run([path], variables=self._variables)
+        except AnsibleError as error:
+            return {"failed": True, "msg": str(error).partition(" String: ")[0]}
+        return {}
 
     def step_note_config(self, path: str, differs: object, is_unloaded: object, old: str, new: object) -> None:
         """`old` is in base64. A file that the service has not loaded yet needs the restart too."""

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
+use noderoll_core::gather::Gather;
 use noderoll_core::metrics::samples;
 use noderoll_core::model::Path;
 
@@ -62,7 +63,7 @@ pub async fn peers(address: &str) -> anyhow::Result<Peers> {
 
 fn read_metrics(page: &str) -> Peers {
     let by_peer = |metric, label| -> BTreeMap<&str, f64> {
-        samples(page, metric).filter_map(|sample| Some((sample.label(label)?, sample.value))).collect()
+        samples(page, metric).filter_map(|sample| Some((sample.label(label)?, sample.value))).gather()
     };
     // A removed member keeps its series until etcd restarts. Only 3.6 says who the members are.
     let known = by_peer("etcd_network_known_peers", "Remote");

@@ -113,6 +113,7 @@ pub struct HostFacts {
 pub struct Stop {
     pub node: Option<String>,
     pub reason: String,
+    pub is_rolled_back: bool,
 }
 
 /// What one call of a turn leaves for the next.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use noderoll_core::gather::Gather;
 use noderoll_core::model::Stamp;
 use noderoll_core::run_progress::Deadline;
 use noderoll_core::steps::{Method, Route, Step};
@@ -76,7 +77,7 @@ impl Job {
     }
 
     pub fn arguments(&self) -> Outcome<Map<String, Value>> {
-        Ok(self.options.clone().into_iter().chain(self.derived_options()?).collect())
+        Ok(self.options.clone().into_iter().chain(self.derived_options()?).gather())
     }
 
     /// `began` is when the role started, in seconds since 1970.

@@ -1,5 +1,6 @@
 //! The options of a plan, which the role may give differently for each host.
 
+use noderoll_core::gather::Gather;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -56,7 +57,7 @@ impl PlanOptions {
             all.push(options);
             timeouts.push(timeout);
         }
-        let job_of = carry.hosts_of_run().map(|host| (host.node.clone(), host.job)).collect();
+        let job_of = carry.hosts_of_run().map(|host| (host.node.clone(), host.job)).gather();
         Ok(Self { all, gates, timeouts, job_of, shared })
     }
 

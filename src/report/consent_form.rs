@@ -1,5 +1,6 @@
 //! The role's variables that accept what blocks a plan, as YAML to paste.
 
+use noderoll_core::gather::Gather;
 use std::collections::BTreeMap;
 
 use serde_json::json;
@@ -19,7 +20,7 @@ pub fn lines(needed: &[(&str, Values)], has_own_values: bool) -> Vec<String> {
             ("To accept that, add this to the inventory, since the hosts have values of their own:", inventory(needed))
         }
         false => {
-            ("To accept that, set:", variables(&needed.iter().flat_map(|(_, values)| values.clone()).collect(), ""))
+            ("To accept that, set:", variables(&needed.iter().flat_map(|(_, values)| values.clone()).gather(), ""))
         }
     };
     [opening.into(), String::new()].into_iter().chain(yaml.lines().map(Into::into)).chain([String::new()]).collect()

@@ -21,6 +21,9 @@ pub async fn closed(cx: &Context, options: &CloseOptions) -> Outcome<Success> {
     for stop in stops {
         halted(cx, stop.node.as_deref(), run, Some(&stop.reason)).await?;
     }
+    for node in stops.iter().filter(|stop| stop.is_rolled_back).filter_map(|stop| stop.node.as_deref()) {
+        change(cx, |ledger| ledger.note_rollback(node)).await?;
+    }
     // A node's mates stay reserved if it fails, or if a pause that is lifted at once refuses only some of a batch.
     let (api, nothing) = (cx.connect().await?, Scope::default());
     let ledger = cx.store(api).read().await?;

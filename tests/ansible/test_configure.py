@@ -95,7 +95,7 @@ def test_a_drop_in_that_stops_the_service_costs_one_node_and_is_removed_again(si
     assert site.restarted() == ["agent-1", "agent-1"]
     assert list(config(site, "agent-1", "config.yaml.d").iterdir()) == []
     assert "stays cordoned" not in run.output
-    assert "agent-1 was rolled back" in site.module(state="status")["msg"]
+    assert "agent-1 was rolled back" in site.module(state="status")["last_failure"]["msg"]
     site.assert_nothing_left()
 
 
@@ -130,8 +130,9 @@ def test_a_typo_in_the_template_is_named_and_its_secrets_are_not(site, release):
 
     typo = configure(site, "token: hunter2\na: {{ b }\n", "-v", report_file="report.json").failed("unexpected '}'")
     invalid = configure(site, "token: hunter2\na: [", "-v").failed("invalid YAML")
+    unknown = configure(site, "token: hunter2\na: {{ nobody }}", "-v").failed("'nobody' is undefined")
 
-    assert "hunter2" not in typo.output + invalid.output + (site.folder / "report.json").read_text()
+    assert "hunter2" not in typo.output + invalid.output + unknown.output + (site.folder / "report.json").read_text()
 
 
 def test_a_file_that_was_there_already_is_not_called_rolled_back(site):

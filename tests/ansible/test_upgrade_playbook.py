@@ -139,7 +139,9 @@ def test_a_rollback_brings_back_nothing_that_an_older_upgrade_or_another_job_has
     site.write("config.j2", "crash-at-start: true")
 
     site.job("configure", given={"configure_template": "config.j2"}, **after).failed("Rolled back: server-1")
-    upgrade(site, folder=publish(site.folder, NEW, crashes=True)).failed("Rolled back: server-1")
+    crashing = publish(site.folder, NEW, crashes=True)
+    # The program that the first upgrade has installed only prints its version.
+    upgrade(site, folder=crashing, settings={"etcd_snapshot": False}).failed("Rolled back: server-1")
 
     assert (site.versions(), OLD in programs(site)[0]) == ([OLD], True)
 

@@ -7,22 +7,20 @@
     fail_msg: "{{ 'Rancher would write that drop-in again. Name another.' if noderoll_host.product else 'The host runs neither RKE2 nor k3s.' }}"
     quiet: true
 
-- name: Try the template
-  block:
-    # Ansible's own difference would show the file's tokens, and so would its error, which quotes the template.
-    - name: Compare the file with the template  # noqa: risky-file-permissions
-      ansible.builtin.template:
-        src: "{{ noderoll_template }}"
-        dest: "{{ noderoll_config }}"
-        follow: true
-      check_mode: true
-      diff: false
-      no_log: true
-      register: noderoll_compared
-  rescue:
-    - name: Render the template
-      ansible.builtin.fail:
-        msg: "{{ noderoll_compared.msg | default('It failed.') | regex_replace('(?s) String: .*', '') }}"
+- name: Render the template
+  noderoll_job:
+    step: try_template
+    path: "{{ noderoll_template }}"
+
+# Ansible's own difference would show the file's tokens.
+- name: Compare the file with the template  # noqa: risky-file-permissions
+  ansible.builtin.template:
+    src: "{{ noderoll_template }}"
+    dest: "{{ noderoll_config }}"
+    follow: true
+  check_mode: true
+  diff: false
+  register: noderoll_compared
 
 - name: Read the file  # noqa: no-handler
   ansible.builtin.slurp:

@@ -44,8 +44,7 @@ def close(task: Task) -> Data:
     for row in report.rows(roll, turns, interrupted=False):
         if row["failure"]:
             reason = report.error(turns[row["host"]], roll.settings[row["host"]].hooks, for_cluster=True)
-            reason = f"{row['node']} was rolled back. {reason}" if row["rolled_back"] else reason
-            stops.append({"node": row["node"], "reason": reason})
+            stops.append({"node": row["node"], "reason": reason, "is_rolled_back": bool(row["rolled_back"])})
     carry = {**roll.carry, "ended": task.store.ended(turns), "stops": stops, "is_whole": roll.is_whole}
     arguments = task.for_api(roll, {"state": "closed", "timeout": 30, "carry": carry})
     result = task.call(arguments)

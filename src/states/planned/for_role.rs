@@ -46,7 +46,7 @@ impl<'a> RolePlan<'a> {
         let mut batches = plan.batches.clone();
         batches.iter_mut().for_each(|batch| batch.retain(|node| hosts[node.as_str()].part == Part::Now));
         batches.retain(|batch| !batch.is_empty());
-        let entries = plan.entries.iter().map(|entry| (entry.name.as_str(), entry)).collect();
+        let entries = plan.entries.iter().map(|entry| (entry.name.as_str(), entry)).gather();
         Self { cx, carry, options, plan, ledger, hosts, entries, batches }
     }
 
@@ -188,7 +188,7 @@ impl<'a> RolePlan<'a> {
             let lacks = |option: &str| !matches!(drain.consent(option), Consent::Everything);
             let values = by_job[host.job].iter().filter(|(option, _)| lacks(option));
             let values: consent_form::Values =
-                values.map(|(option, it)| (format!("{PREFIX}{option}"), it.clone())).collect();
+                values.map(|(option, it)| (format!("{PREFIX}{option}"), it.clone())).gather();
             needed.extend((!values.is_empty()).then_some((host.name.as_str(), values)));
         }
         let (first, jobs) = (&self.carry.jobs[0], &self.carry.jobs);

@@ -48,7 +48,7 @@ impl<'a> Jobs<'a> {
                 going.iter().filter(|other| other.is_live() && job_of(other).as_ref() == Some(&name)).count();
             Some((pod.uid.clone(), self.known[&name].as_ref()?.fails_by(pod, together as u32, by_eviction)?))
         };
-        Ok(pods.iter().filter_map(last_try).collect())
+        Ok(pods.iter().filter_map(last_try).gather())
     }
 
     async fn read(&self, namespace: &str, name: &str) -> Outcome<Option<Job>> {

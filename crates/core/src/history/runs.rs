@@ -128,6 +128,15 @@ impl Ledger {
         }
     }
 
+    /// So that `status` does not leave the node looking broken.
+    pub fn note_rollback(&mut self, node: &str) {
+        let words = format!("{node} was rolled back, and is in service. ");
+        let is_its_own = |it: &&mut LastFailure| it.node.as_deref() == Some(node) && !it.msg.starts_with(&words);
+        if let Some(failure) = self.last_failure.as_mut().filter(is_its_own) {
+            failure.msg.insert_str(0, &words);
+        }
+    }
+
     pub fn stop_runs(&mut self, why: &str, caller: Caller<'_>) {
         for run in self.runs.iter_mut().filter(|run| run.is_of(caller)) {
             run.ending.get_or_insert_with(|| Ending::Stopped(crate::text::clip(why, 200)));
