@@ -50,6 +50,10 @@ build-dev: ## Build the binary that tests use, with short timings, into a copy o
 	@cp -a galaxy.yml meta playbooks plugins roles $(DEV)
 	@install --strip $(CARGO_TARGET_DIR)/debug/noderoll $(DEV)/library
 
+# Many control planes share the cores, and cost a quarter less CPU this way. The benchmark's keeps Go's threads.
+test-module test-molecule test-ansible: export GOMAXPROCS ?= 1
+test-module test-molecule test-ansible: export GOGC ?= 400
+
 test: test-unit test-module test-molecule test-ansible ## Run the tests that need no privileges and no git history
 
 test-full: ## Run those with the static binary and real timings, and all the slow ones, as root
