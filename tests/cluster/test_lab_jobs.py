@@ -1,5 +1,6 @@
 """The ready-made playbooks. They install software, so they run only in the lab."""
 
+import base64
 import json
 
 import pytest
@@ -75,8 +76,11 @@ def test_upgrade_takes_each_host_the_way_it_was_installed_and_a_broken_one_back(
     assert (cluster.cordoned(), cluster.stored()["claims"]) == ([], {})
 
     by_rpm.run("offer-release", "rpm", new)
+    for package in by_rpm.run("find", "/srv/mirror/rke2", "-name", "*.rpm").split():
+        (tmp_path / package.rpartition("/")[2]).write_bytes(base64.b64decode(by_rpm.run("base64", package)))
     restarted_again = cluster.count_restarts()
-    rerun = job(cluster, "upgrade", given, verify_tasks=verify).succeeds()
+    from_folder = {"upgrade_version": new, "upgrade_folder": str(tmp_path)}
+    rerun = job(cluster, "upgrade", from_folder, verify_tasks=verify).succeeds()
 
     assert running_versions(cluster) == ({new.split("+")[0]}, {new})
     assert restarted_again() == [by_rpm], "the package's own script must not restart the service"

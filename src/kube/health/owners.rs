@@ -59,12 +59,13 @@ impl OwnerScales {
 
 /// How many pods the owner wants: 0 if it is gone, None if it has no replica count.
 async fn wanted(api: &Api, expected: &ExpectedReplicas) -> Result<Option<u32>, ApiError> {
-    let OwnerKey { kind, namespace, name, .. } = &expected.owner;
-    let Some(path) = discover(api, &expected.api_version, kind, namespace).await? else { return Ok(None) };
-    let path = path.join(name);
-    let same = |owner: &Value| {
-        owner["metadata"]["uid"] == expected.uid.as_str() && owner["metadata"]["deletionTimestamp"].is_null()
+    let owner = &expected.owner;
+    let Some(path) = discover(api, &expected.api_version, &owner.kind, &owner.namespace).await? else {
+        return Ok(None);
     };
+    let path = path.join(&owner.name);
+    let same =
+        |owner: &Value| owner["metadata"]["uid"] == *expected.uid && owner["metadata"]["deletionTimestamp"].is_null();
     let Some(owner) = api.get_optional::<Value>(path.clone()).await?.filter(same) else { return Ok(Some(0)) };
     let replicas = match owner["spec"]["replicas"].as_u64() {
         Some(replicas) => Some(replicas),

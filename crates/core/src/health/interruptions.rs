@@ -162,12 +162,13 @@ impl InterruptionLog {
         let recorded = turn.record.owners.iter().filter(|it| it.ready > 0 && (it.long_running_only || it.is_watched()));
         let serving = here.keys().filter(|owner| ready.contains_key(owner));
         let fresh = recorded.map(|it| &it.owner).chain(serving).cloned().map(Interruption::of);
+        let in_record: BTreeSet<_> = turn.record.owners.iter().map(|it| &it.owner).gather();
         for interruption in turn.stored.iter().cloned().chain(fresh) {
             let owner = interruption.owner.clone();
             let wanted = cluster.workloads.get(&owner).map(|workload| workload.wanted());
             let replicas = wanted.or(live.get(&owner).copied()).unwrap_or(1);
-            let is_recorded = || turn.record.owners.iter().any(|it| it.owner == owner);
-            let tracked = Tracked::new(interruption, replicas, !here.contains_key(&owner) && !is_recorded());
+            let is_bystander = !here.contains_key(&owner) && !in_record.contains(&owner);
+            let tracked = Tracked::new(interruption, replicas, is_bystander);
             self.workloads.entry(owner).or_insert(tracked);
         }
         if let Some(since) = turn.since {

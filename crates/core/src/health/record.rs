@@ -75,8 +75,8 @@ impl NodePod {
 pub struct ExpectedReplicas {
     #[serde(flatten)]
     pub owner: OwnerKey,
-    pub api_version: String,
-    pub uid: String,
+    pub api_version: Rc<str>,
+    pub uid: Rc<str>,
     pub ready: u32,
     /// How many of its pods may have left the node.
     pub moved: u32,

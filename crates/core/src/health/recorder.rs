@@ -78,8 +78,8 @@ impl<'a> Recorder<'a> {
             let expected = owners.entry(cluster.owner_of(pod)).or_insert_with_key(|owner| ExpectedReplicas {
                 owner: owner.clone(),
                 ready: self.ready_replicas.get(owner).copied().unwrap_or(0),
-                api_version: controller.api_version.clone(),
-                uid: controller.uid.clone(),
+                api_version: controller.api_version.as_str().into(),
+                uid: controller.uid.as_str().into(),
                 moved: 0,
                 long_running_only: true,
                 services_but_for: self.work_beside_services.get(owner).cloned(),

@@ -129,8 +129,8 @@ mod tests {
             assert_eq!(owner.to_string(), expected);
             let saved = PodTable::new(PodTable::default().columns_with(std::slice::from_ref(&pod)).unwrap()).unwrap();
             let strangers = [
-                OwnerKey { namespace: "other".into(), ..owner.clone() },
-                OwnerKey { name: owner.name[..1].repeat(2), ..owner.clone() },
+                OwnerKey::new(&owner.kind, "other", &owner.name),
+                OwnerKey::new(&owner.kind, &owner.namespace, &owner.name[..1].repeat(2)),
             ];
             for pods in [PodIndex::from_iter([pod]), PodIndex::new(Vec::new(), saved)] {
                 assert_eq!(pods.related_to([&owner, &owner]).len(), 1, "{expected}");
