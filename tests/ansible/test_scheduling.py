@@ -74,7 +74,8 @@ class Play:
             return [{"name": it, "place": place(it), "hosts": hosts[it], "waits_for_batch": it in waits} for it in ALL]
 
         schedule = [{"title": it, "hosts": list(it), "steps": steps(it), "ends_turns": True} for it in self.batches]
-        first = {host: {"node": host, "step": "begun"} for host in "".join(self.batches)}
+        turn = {"version_before": "v1.34.3"}
+        first = {host: {"node": host, "step": "begun", "turn": turn} for host in "".join(self.batches)}
         return {"schedule": schedule, "next": ["begun"], "carry": {"run": {}, "turns": first}, "rerun": "Run it again."}
 
     def continued(self, carry, target):
@@ -122,7 +123,7 @@ def test_a_failure_lets_its_batch_finish_starts_no_other_and_stores_no_text_of_a
     play = Play(["ab", "c"], answers={"a:restarted": [FAILURE]})
     assert play.outcomes == {"a": "FAILED at restart (code 13)", "b": "restarted", "c": "not started"}
     assert (play.report["stopped"], play.report["reason"]) == (True, "a: It quotes a pod.")
-    assert play.closing[1] == [{"node": "a", "reason": "It failed."}]
+    assert play.closing[1] == [{"node": "a", "reason": "It failed.", "is_rolled_back": False}]
 
 
 @pytest.mark.parametrize("step", ["prepared", "confirmed", "restored"])

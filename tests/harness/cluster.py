@@ -193,7 +193,7 @@ class Cluster:
         }
 
     def _host(self, node: NodeSpec, index: int) -> Host:
-        address = SERVER_ADDRESSES[index] if node.roles else f"127.0.11.{index + 1}"
+        address = SERVER_ADDRESSES[index] if node.roles else f"127.0.{11 + index // 250}.{index % 250 + 1}"
         ports = [self._plane.port.number, self._proxy_port.number]
         if node.product == "k3s":
             # As after `https-listen-port`: a port that the cluster's kubeconfigs do not tell.
