@@ -1,5 +1,6 @@
 """Agents side by side: `max_unavailable: auto` against a loop of kubectl with `serial: 20%`."""
 
+import itertools
 import json
 import math
 from dataclasses import dataclass
@@ -83,7 +84,8 @@ def _cluster(bench: Bench, count: int, restart_seconds: int, workloads: list[Wor
     is_agent = {"matchExpressions": [{"key": "node-role.kubernetes.io/control-plane", "operator": "DoesNotExist"}]}
     on_agents = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [is_agent]}}}
     bench.cluster.call("workload", name="cni", kind="DaemonSet", probe=2)
-    for each in workloads:
+    # All start side by side, and are then waited for.
+    for waits, each in itertools.product((False, True), workloads):
         bench.cluster.call(
             "workload",
             name=each.name,
@@ -93,6 +95,8 @@ def _cluster(bench: Bench, count: int, restart_seconds: int, workloads: list[Wor
             sim={"start": each.start_seconds, "stop": 1},
             probe=2,
             pod_spec={"affinity": on_agents},
+            wait=waits,
         )
+    for each in workloads:
         bench.cluster.call("monitor.track", selector=f"app={each.name}")
     return info

@@ -32,7 +32,7 @@ def compare(bench: Bench, count: int) -> None:
     print(f"  {count} hosts")
     ping = seconds("bench/ping.yml")
     show("a ping of each", ping)
-    nightly = {"rke2_rolling_restart_only_if": ["certificates", "reboot_required"]}
+    nightly = {"rke2_rolling_restart_only_if": ["certificates", "config"]}
     show("the first run, which uploads the binary", seconds(playbook.ROLL, **nightly))
     show("a roll with nothing to do", seconds(playbook.ROLL, **nightly))
     show("--check of a whole roll", seconds(playbook.ROLL, "--check"))

@@ -6,12 +6,14 @@ Each `step` is a method here. As in noderoll_roll.py, those that run once for al
 from __future__ import annotations
 
 import base64
+import hashlib
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from ansible.errors import AnsibleActionFail, AnsibleError
+from ansible.module_utils.common.text.converters import to_bytes
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 from ansible.plugins.loader import lookup_loader
@@ -44,13 +46,16 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         self._store.save_survey(self._host, jobs.Survey({"updates": bool(packages)}, lines))
 
     def step_try_template(self, path: str) -> Data:
-        """Ansible's own error would quote the template, with its tokens, even under no_log."""
+        """Returns a digest of what it gives. Ansible's own error would quote its tokens, even under no_log."""
         lookup = lookup_loader.get("ansible.builtin.template", loader=self._loader, templar=self._templar)
         try:
-            lookup.run([path], variables=self._variables)
+            [rendered] = lookup.run([path], variables=self._variables)
         except AnsibleError as error:
             return {"failed": True, "msg": str(error).partition(" String: ")[0]}
-        return {}
+        # Ansible may have made data of text that looks like it. Then only the module `template` can tell.
+        if not isinstance(rendered, str):
+            return {"digest": "unknown"}
+        return {"digest": base64.b64encode(hashlib.sha256(to_bytes(rendered)).digest()).decode()}
 
     def step_note_config(self, path: str, differs: object, is_unloaded: object, old: str, new: object) -> None:
         """`old` is in base64. A file that the service has not loaded yet needs the restart too."""

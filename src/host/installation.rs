@@ -1,7 +1,12 @@
 //! How RKE2 or k3s is installed on this host, as far as the ready-made playbooks need to know.
 
-use serde_json::{Value, json};
+use std::fs;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use super::rancher::Rancher;
 use super::reboot::{Family, this_family};
 use super::{Identity, Service, config, files};
 
@@ -27,6 +32,7 @@ pub fn describe(service: &Service, here: &Identity) -> Value {
         "product": rancher.map(|rancher| rancher.product),
         "program": rancher.and_then(|rancher| rancher.program(service).ok()),
         "config_file": rancher.map(|rancher| &rancher.config_file),
+        "config_digests": rancher.map(config_digests),
         "data_dir": rancher.map(|rancher| &rancher.data_dir),
         "unit_files": service.files,
         "changed_files": config::changes(service, here, false).ok().map(|changes| changes.files),
@@ -35,4 +41,15 @@ pub fn describe(service: &Service, here: &Identity) -> Value {
         "cpu": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
         "package_manager": package_manager,
     })
+}
+
+/// They spare `configure` two modules on each host whose file is right. It compares a file that is not named here itself.
+fn config_digests(rancher: &Rancher) -> Map<String, Value> {
+    let mut digests = Map::new();
+    for path in [rancher.config_file.clone()].iter().chain(rancher.drop_ins().iter().flatten()) {
+        if let Some(Ok(content)) = path.is_file().then(|| fs::read(path)) {
+            digests.insert(path.display().to_string(), BASE64_STANDARD.encode(Sha256::digest(content)).into());
+        }
+    }
+    digests
 }

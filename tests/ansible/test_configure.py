@@ -80,8 +80,10 @@ def test_only_the_nodes_whose_file_would_change_are_restarted_and_each_gets_it_i
     assert "hunter2" not in rehearsal.output + run.output
     # The file is right on this one, but its service has not read it.
     config(site, "agent-2").write_text(config(site, "agent-2").read_text())
-    configure(site, template).succeeded()
+    rerun = configure(site, template).succeeded()
     assert site.restarted() == ["agent-1", "agent-2", "agent-2"]
+    compared = rerun.output.split("Compare the file with the template]")[1].split("TASK")[0]
+    assert "skipping: [agent-1]" in compared, "its digest shows that it is right"
 
 
 @pytest.mark.parametrize("release", ["oldest", pytest.param("current", marks=pytest.mark.quick), "newest"])

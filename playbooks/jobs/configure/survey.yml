@@ -11,6 +11,7 @@
   noderoll_job:
     step: try_template
     path: "{{ noderoll_template }}"
+  register: noderoll_rendered
 
 # Ansible's own difference would show the file's tokens.
 - name: Compare the file with the template  # noqa: risky-file-permissions
@@ -21,6 +22,7 @@
   check_mode: true
   diff: false
   register: noderoll_compared
+  when: noderoll_rendered.digest != noderoll_host.config_digests.get(noderoll_config)
 
 - name: Read the file  # noqa: no-handler
   ansible.builtin.slurp:
