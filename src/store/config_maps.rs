@@ -1,9 +1,10 @@
 //! Our ConfigMaps in kube-system. Their contents change only by compare-and-swap.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use flate2::Compression;
-use flate2::read::{GzDecoder, GzEncoder};
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use http::Method;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -43,10 +44,10 @@ fn is_refusal(error: &ApiError) -> bool {
     error.code().is_some_and(|code| matches!(code, 400..=500) && !matches!(code, 404 | 408 | 409 | 429))
 }
 
-pub(super) fn gzip(content: &[u8]) -> Vec<u8> {
-    let mut packed = Vec::new();
-    GzEncoder::new(content, Compression::new(3)).read_to_end(&mut packed).expect("both ends are in memory");
-    packed
+pub(super) fn gzip(parts: &mut dyn Iterator<Item = Vec<u8>>) -> Vec<u8> {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::new(3));
+    parts.for_each(|part| packed.write_all(&part).expect("it writes to memory"));
+    packed.finish().expect("it writes to memory")
 }
 
 pub(super) fn gunzip(packed: &[u8]) -> std::io::Result<Vec<u8>> {
@@ -55,7 +56,7 @@ pub(super) fn gunzip(packed: &[u8]) -> std::io::Result<Vec<u8>> {
 }
 
 pub(super) fn pack(text: &str) -> ByteString {
-    ByteString(gzip(text.as_bytes()))
+    ByteString(gzip(&mut std::iter::once(text.into())))
 }
 
 pub(super) fn unpack(packed: &ByteString) -> Result<String, Unreadable> {

@@ -28,8 +28,9 @@ impl Saved {
         Self { release: RELEASE.into(), ledger, version, pods }
     }
 
-    pub fn compress(self) -> Vec<u8> {
-        gzip(&self.encode_to_vec())
+    pub fn compress(mut self) -> Vec<u8> {
+        let pods = std::mem::take(&mut self.pods).into_parts().map(|pods| Self { pods, ..Self::default() });
+        gzip(&mut std::iter::once(self).chain(pods).map(|part| part.encode_to_vec()))
     }
 
     /// None for what is damaged, which gzip's checksum shows, or another release's.

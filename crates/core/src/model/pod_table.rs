@@ -39,6 +39,14 @@ pub struct Columns {
     nodes: Vec<u64>,
 }
 
+impl Columns {
+    /// Protobuf reads them as one if they are stored in a row, so the templates need never be encoded all at once.
+    pub fn into_parts(mut self) -> impl Iterator<Item = Self> {
+        let groups = std::mem::take(&mut self.groups);
+        std::iter::once(self).chain(groups.into_iter().map(|group| Self { groups: vec![group], ..Self::default() }))
+    }
+}
+
 /// The pods that have one template.
 #[derive(Message)]
 struct Group {
@@ -57,7 +65,7 @@ struct Group {
 /// One pod on its way into a table.
 struct Row<'a> {
     /// The namespace, the owner, the template and whether it is quiet.
-    group: (&'a [u8], &'a [u8], &'a [u8], bool),
+    group: (&'a [u8], &'a [u8], &'a Bytes, bool),
     name: &'a str,
     uid: u128,
     revision: u64,
@@ -194,8 +202,8 @@ impl PodTable {
         let node_numbers: HashMap<_, _> = node_names.iter().copied().zip(0..).collect();
         let group_of = |rows: &[Row<'_>]| {
             let (namespace, owner, template, is_quiet) = rows[0].group;
-            let [namespace, owner, template] = [namespace, owner, template].map(Bytes::copy_from_slice);
-            Group { namespace, owner, template, is_quiet, rows: rows.len() as u64 }
+            let [namespace, owner] = [namespace, owner].map(Bytes::copy_from_slice);
+            Group { namespace, owner, template: template.clone(), is_quiet, rows: rows.len() as u64 }
         };
         let column = |cell: &dyn Fn(&Row<'_>) -> u64| rows.iter().map(cell).collect();
         Some(Columns {
