@@ -32,6 +32,7 @@ CASES = {
         batches.batch,
         batches.whole,
         fleet.fleet,
+        fleet.tenfold,
         fleet.churn,
         agents.agents,
         rolls.hosts,
@@ -61,7 +62,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
     parser.add_argument("--runs", type=int, default=3, help="for each contender (default: 3)")
     parser.add_argument("--small", action="store_true", help="tiny sizes, to try the benchmark itself")
-    parser.add_argument("--turns", type=int, help="in fleet, roll only this many nodes of each cluster")
+    parser.add_argument("--turns", type=int, help="in fleet and tenfold, roll only this many nodes of each cluster")
     options = parser.parse_args()
     if options.turns is not None and options.turns < 2:
         parser.error("--turns must be at least 2")

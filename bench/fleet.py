@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import threading
 import time
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ from statistics import mean
 from bench.measure import EVICT_ALL, Bench, Run, figure, module, succeeded
 from harness import Json
 from harness.crowd import PODS, numbered
+
+# No kubelet confirms that a pod has stopped, and no controller replaces one during the drain.
+DRAIN: Json = {"grace_period": 0, "keep_available": False, **EVICT_ALL}
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,16 @@ def fleet(bench: Bench) -> None:
     nodes = 6 if bench.small else 100
     small = _roll(bench, nodes, pods=30 * nodes, most_of_healthy=0.25)
     large = _roll(bench, 10 * nodes, pods=200 * nodes, most_of_healthy=0.1)
+    _compare(small, large)
+
+
+def tenfold(bench: Bench) -> None:
+    """The same two clusters with `auto`, a Deployment for every ten pods, and a pod replaced each second."""
+    nodes = 9 if bench.small else 100
+    _compare(_roll_in_batches(bench, nodes, pods=30 * nodes), _roll_in_batches(bench, 10 * nodes, pods=200 * nodes))
+
+
+def _compare(small: Cost, large: Cost) -> None:
     print("  Ten times the nodes cost, in all:")
     figure("  times the bytes", 10 * large.megabytes / small.megabytes, 15)
     figure("  times the requests", 10 * large.requests / small.requests, 15)
@@ -79,14 +93,14 @@ def _replacing_a_pod_each_second(bench: Bench, node: str) -> Iterator[None]:
         replacing.result()
 
 
-def _crowd(bench: Bench, nodes: int, pods: int) -> tuple[Json, list[str]]:
+def _crowd(bench: Bench, nodes: int, pods: int, workloads: bool = False) -> tuple[Json, list[str]]:
     info = bench.cluster.reset(controllers=False, kubelets=False)
-    bench.cluster.call("crowd", nodes=nodes, pods=pods, owners=pods // 10, leases=True)
+    bench.cluster.call("crowd", nodes=nodes, pods=pods, owners=pods // 10, leases=True, workloads=workloads)
     return info, [numbered("node", number) for number in range(nodes)]
 
 
 def _roll(bench: Bench, nodes: int, pods: int, most_of_healthy: float) -> Cost:
-    """Gives the mean cost of a node. The turns that --turns leaves out count as the later ones that ran."""
+    """Gives the mean cost of a node."""
     info, names = _crowd(bench, nodes, pods)
     healthy = _call(bench, info, state="healthy")
     first, *rest = (_turn(bench, info, names, number) for number in range(min(nodes, bench.turns or nodes)))
@@ -99,31 +113,69 @@ def _roll(bench: Bench, nodes: int, pods: int, most_of_healthy: float) -> Cost:
     figure(
         "  the largest of those / the health check", max(t.megabytes for t in rest) / healthy.megabytes, most_of_healthy
     )
-    each = Cost(
-        (first.megabytes + later * (nodes - 1)) / nodes,
-        (first.requests + mean(turn.requests for turn in rest) * (nodes - 1)) / nodes,
-        (first.cpu + mean(turn.cpu for turn in rest) * (nodes - 1)) / nodes,
+    each = _mean(first, rest, nodes)
+    _show(each)
+    return each
+
+
+def _roll_in_batches(bench: Bench, nodes: int, pods: int) -> Cost:
+    """Gives the mean cost of a node, from the first turns of the plan's largest batch."""
+    info, names = _crowd(bench, nodes, pods, workloads=True)
+    # The pods that change are on a node that stays.
+    rolled = names[:-1]
+    with _replacing_a_pod_each_second(bench, names[-1]):
+        plan = Run(info, module(info, state="planned", nodes=rolled, max_unavailable="auto", **DRAIN))
+        succeeded(plan.finish())
+        batches = json.loads(plan.output.read_text().splitlines()[-1])["batches"]
+        batch = max(batches, key=len)
+        order = [*batch, *(name for name in rolled if name not in batch)]
+        together = {"batch": batch, "max_unavailable": len(batch)}
+        turns = min(len(batch), bench.turns or len(batch))
+        first, *rest = (_turn(bench, info, order, number, together=together) for number in range(turns))
+
+    print(f"  {nodes} nodes in {len(batches)} batches; {turns} of a batch of {len(batch)} were rolled")
+    each = _mean(first, rest, len(batch))
+    _show(each)
+    return each
+
+
+def _mean(first: Cost, rest: list[Cost], turns: int) -> Cost:
+    """The turns that did not run count as the later ones that did."""
+    return Cost(
+        (first.megabytes + mean(turn.megabytes for turn in rest) * (turns - 1)) / turns,
+        (first.requests + mean(turn.requests for turn in rest) * (turns - 1)) / turns,
+        (first.cpu + mean(turn.cpu for turn in rest) * (turns - 1)) / turns,
         max(turn.peak for turn in (first, *rest)),
     )
+
+
+def _show(each: Cost) -> None:
     figure("  for each node: bytes", each.megabytes, unit="MB")
     figure("  requests", each.requests)
     figure("  CPU", each.cpu, unit="s")
     figure("  peak memory", each.peak, 100, "MB")
-    return each
 
 
-def _turn(bench: Bench, info: Json, names: list[str], number: int, restart: float = 0, saves_pods: bool = True) -> Cost:
+def _turn(
+    bench: Bench,
+    info: Json,
+    names: list[str],
+    number: int,
+    restart: float = 0,
+    saves_pods: bool = True,
+    together: Json | None = None,
+) -> Cost:
     def call(state: str) -> Cost:
         if not saves_pods:
             Path(info["scratch"], ".noderoll/pods.gz").unlink(missing_ok=True)
-        # No kubelet confirms that a pod has stopped, and no controller replaces one during the drain.
-        drain = {"grace_period": 0, "keep_available": False, **EVICT_ALL}
-        return _call(bench, info, state=state, name=names[number], nodes=names, holder="bench", **drain)
+        arguments = {"name": names[number], "nodes": names, "holder": "bench", **DRAIN, **(together or {})}
+        return _call(bench, info, state=state, **arguments)
 
     pods = bench.cluster.call("list", kind="Pod", fields=f"spec.nodeName={names[number]}")
     prepared = call("prepared")
     # The scheduler prefers the least allocated nodes: the one that was drained last, and before that any.
-    bench.cluster.call("crowd.replace", pods=pods, nodes=[names[number - 1]] if number else names[1:])
+    others = names[len(together["batch"]) if together else 1 :]
+    bench.cluster.call("crowd.replace", pods=pods, nodes=[names[number - 1]] if number else others)
     time.sleep(restart)
     bench.cluster.call("crowd.restart", node=names[number])
     return prepared + call("restored")

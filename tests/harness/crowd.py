@@ -15,6 +15,7 @@ from harness.workloads import pod_template
 
 COPIES_PER_WRITE = 100
 PODS = "/api/v1/namespaces/crowd/pods"
+TEMPLATE_HASH = "7d9f8c6b5"
 
 
 def numbered(prefix: str, number: int) -> str:
@@ -59,18 +60,52 @@ def typical_pod() -> Json:
     )
 
 
+def typical_workloads(replicas: int) -> tuple[Json, Json, Json]:
+    """A Deployment that has rolled out, its ReplicaSet, and one of their pods."""
+    pod, owner = typical_pod(), owner_of(0)
+    name = f"{owner['name']}-{TEMPLATE_HASH}"
+    labels = pod["metadata"]["labels"] | {"owner": owner["name"]}
+    hashed = labels | {"pod-template-hash": TEMPLATE_HASH}
+    pod["metadata"]["labels"] = hashed
+    pod["metadata"]["ownerReferences"][0]["name"] = name
+    unplaced = {field: value for field, value in pod["spec"].items() if field != "nodeName"}
+
+    def workload(kind: str, metadata: Json, labels: Json) -> Json:
+        template = {"metadata": {"labels": labels}, "spec": unplaced}
+        return {
+            "apiVersion": "apps/v1",
+            "kind": kind,
+            "metadata": metadata | {"namespace": "crowd", "labels": labels},
+            "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template},
+            "status": dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), replicas),
+        }
+
+    deployment = workload("Deployment", {"name": owner["name"]}, labels)
+    deployment["status"] |= {"updatedReplicas": replicas, "observedGeneration": 1}
+    owned = {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "Deployment", "controller": True} | owner]}
+    return deployment, workload("ReplicaSet", {"name": name} | owned, hashed), pod
+
+
 class Crowd:
     def __init__(self, plane: ControlPlane, objects: Objects, tasks: Tasks) -> None:
         self._plane = plane
         self._tasks = tasks
         self._objects = objects
 
-    async def add(self, pods: int, nodes: int, owners: int = 1, ready: bool = True, leases: bool = False) -> None:
+    async def add(
+        self, pods: int, nodes: int, owners: int = 1, ready: bool = True, leases: bool = False, workloads: bool = False
+    ) -> None:
         """For a cluster without controllers, since nothing keeps these objects alive."""
         node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": numbered("node", 0)}}
         status = {"conditions": ready_since_an_hour("Ready"), "capacity": {"cpu": "8", "memory": "32Gi", "pods": "110"}}
         await self._multiply(node | {"status": status}, "minions", nodes, nodes, owners)
-        pod = typical_pod() if ready else merged(typical_pod(), {"status": {"conditions": []}})
+        pod = typical_pod()
+        if workloads:
+            deployment, replica_set, pod = typical_workloads(replicas=pods // owners)
+            await self._multiply(deployment, "deployments/crowd", owners, nodes, owners)
+            await self._multiply(replica_set, "replicasets/crowd", owners, nodes, owners)
+        if not ready:
+            pod = merged(pod, {"status": {"conditions": []}})
         await self._multiply(pod, "pods/crowd", pods, nodes, owners)
         for number in range(nodes if leases else 0):
             name = numbered("node", number)
@@ -114,7 +149,9 @@ class Crowd:
             renames = map(renaming, range(first, min(count, first + COPIES_PER_WRITE)))
             await self._plane.etcd.put({rename(key): rename(value) for rename in renames})
         kind = item["kind"].lower()
-        cached = f"/api/v1/{kind}s?resourceVersion=0&fieldSelector=metadata.name={numbered(kind, count - 1)}"
+        group = "api" if item["apiVersion"] == "v1" else "apis"
+        last = renaming(count - 1)(original["metadata"]["name"].encode()).decode()
+        cached = f"/{group}/{item['apiVersion']}/{kind}s?resourceVersion=0&fieldSelector=metadata.name={last}"
 
         async def in_cache() -> bool:
             return bool((await self._plane.api.send("GET", cached))["items"])
