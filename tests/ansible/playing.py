@@ -15,6 +15,7 @@ import yaml
 
 from harness import ROOT
 from harness.ledger import ledger_in
+from harness.playbook import HEEDING_SIGNALS
 
 # `make test` gives a copy of the collection that holds the development build.
 COLLECTION = Path(os.environ.get("NODEROLL_COLLECTION", ROOT))
@@ -22,6 +23,7 @@ BINARY = COLLECTION / "library/noderoll"
 PLAYBOOK = COLLECTION / "playbooks/rke2_rolling_restart.yml"
 ROLE = "rke2_rolling_restart"
 DEADLINE = 600
+FAILING_TASK = ": Fail if the roll stopped]"
 
 
 def wait_until(condition):
@@ -68,6 +70,15 @@ class Run:
     def kill(self, how=signal.SIGKILL):
         os.killpg(self.process.pid, how)
         self.process.wait(DEADLINE)
+
+    @property
+    def shown(self):
+        """The output before the last task, whose failure repeats the cause for CI."""
+        return self.output.partition(FAILING_TASK)[0]
+
+    @property
+    def failure(self):
+        return self.output.partition(FAILING_TASK)[2]
 
     def to_paste(self):
         """The YAML that the plan prints for its consent, to the letter."""
@@ -223,15 +234,13 @@ class Site:
         log = self.folder / f"run-{self.runs}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [self.programs / program, *arguments],
+                [*HEEDING_SIGNALS, self.programs / program, *arguments],
                 env=self.environment,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                # A test run in the background inherits an ignored SIGINT.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         return Run(process, log)
 

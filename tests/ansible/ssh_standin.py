@@ -43,7 +43,7 @@ def take_fault(command):
 def run_session(command, shows_output):
     pid, terminal = pty.fork()
     if pid == 0:
-        # A test run under nohup inherits an ignored SIGHUP.
+        # A held client ignores SIGHUP, and its session must not.
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         os.execv(command[0], command)
     with contextlib.suppress(OSError):

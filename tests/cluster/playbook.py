@@ -11,6 +11,7 @@ import time
 from itertools import takewhile
 from pathlib import Path
 
+from harness.playbook import HEEDING_SIGNALS
 from lab.host import CHECKOUT
 
 ROLL = CHECKOUT / "playbooks/rke2_rolling_restart.yml"
@@ -36,7 +37,7 @@ class Run:
         self._started = time.monotonic()
         with self._output.open("w") as output:
             self._process = subprocess.Popen(
-                ["ansible-playbook", "-i", inventory, playbook, "-e", diagnostics, *arguments],
+                [*HEEDING_SIGNALS, "ansible-playbook", "-i", inventory, playbook, "-e", diagnostics, *arguments],
                 cwd=CHECKOUT,
                 env=environment,
                 stdin=subprocess.DEVNULL,

@@ -7,6 +7,8 @@ from pathlib import Path
 from harness import ROOT, Json
 
 ROLL = "playbooks/rke2_rolling_restart.yml"
+# A test run in the background or under nohup inherits ignored signals, which some tests send to the playbook.
+HEEDING_SIGNALS = ("env", "--default-signal=INT,HUP")
 
 
 def command(info: Json, playbook: str, *arguments: str, venv: str = "venv") -> list[str]:
