@@ -147,7 +147,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             with watching(), progress.repeated(LOOK_SECONDS, lambda _ended: holder.exit_if_run_has_ended()):
                 output = self._low_level_execute_command(command, in_data=secret)
             reports = self._launcher.reports(output["stdout"])
-            return reports, printable(f"{output['stderr']} {'' if 'ready' in reports else output['stdout']}").strip()
+            said = "" if "ready" in reports else self._launcher.without_reports(output["stdout"])
+            return reports, printable(f"{output['stderr']} {said}").strip()
 
         reports, errors = attempt(binaries.available(), None)
         if "absent" in reports:

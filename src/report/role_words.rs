@@ -18,11 +18,11 @@ const PLAYBOOKS: [(&str, &str); 8] = [
 
 /// The options that messages advise to set. Those that are also plain words count only with a value.
 #[rustfmt::skip]
-const VARIABLES: [&str; 20] = [
+const VARIABLES: [&str; 21] = [
     "accept_changes", "apiserver_port", "delete_emptydir_data", "evict_last", "health_exclude_namespaces",
     "health_exclude_selector", "keep_available", "pod_selector", "resume_within", "skip_checks", "take_over",
-    "tolerate_existing", "uncordon_on_failure", "wait_for_volume_detach", "waive: [", "force: true", "drain: true",
-    "drain: false", "surge: true", "surge: false",
+    "tolerate_existing", "uncordon_on_failure", "wait_for_volume_detach", "waive: [", "force: [", "force: true",
+    "drain: true", "drain: false", "surge: true", "surge: false",
 ];
 
 pub fn reword(result: &mut Value) {
@@ -85,6 +85,7 @@ mod tests {
             ("Clear it with state: released.", "Clear it with the playbook noderoll.k8s.abandon."),
             ("Or set skip_checks: [host].", "Or set rke2_rolling_restart_skip_checks: [host]."),
             ("Set rke2_rolling_restart_skip_checks: [host].", "Set rke2_rolling_restart_skip_checks: [host]."),
+            ("To accept that, set force: [a=b].", "To accept that, set rke2_rolling_restart_force: [a=b]."),
             ("The drain of shop/1.2 took force.", "The drain of shop/1.2 took force."),
         ] {
             let mut result = json!({"msg": said, "warnings": [said]});

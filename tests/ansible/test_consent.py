@@ -48,7 +48,8 @@ def test_one_check_gives_the_variable_that_lets_the_roll_pass(site):
 
     order = ["Deployment default/prom on agent-1", "To accept that", "Job default/sum", "TURN  NODE"]
     assert sorted(order, key=check.output.index) == order
-    assert [check.output.count(name) for name in ("default/prom", "default/cache", "default/debug")] == [1, 1, 1]
+    assert [check.shown.count(name) for name in ("default/prom", "default/cache", "default/debug")] == [1, 1, 1]
+    assert f"set {ROLE}_force: [" in check.failure
     assert "app=cache" in yaml.safe_load(check.to_paste())[DELETE]
     site.assert_untouched()
 

@@ -48,8 +48,9 @@ def test_status_tells_a_killed_run_from_a_live_one(site):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as run:
         name = holder.name(run.pid)
         assert site.module(state="prepared", name="agent-1", holder=name)["rc"] == 0
-        assert f"{name} is running" in control(site, "status").succeeded().output
-    assert f"{name} has stopped" in control(site, "status").succeeded().output
+        user_host_and_process = name.partition("/")[0]
+        assert f"{user_host_and_process} is running" in control(site, "status").succeeded().output
+    assert f"{user_host_and_process} has stopped" in control(site, "status").succeeded().output
 
 
 def test_the_installed_ones_follow_the_inventorys_groups(site):

@@ -24,7 +24,8 @@ def test_the_binary_is_uploaded_once_and_again_only_when_damaged(site):
     assert cached.read_bytes() == BINARY.read_bytes()
 
     cached.parent.chmod(0o770)
-    inspect(site).failed(f"{cached.parent} must be a folder that this user owns, with mode 700")
+    refused = inspect(site).failed(f"{cached.parent} must be a folder that this user owns, with mode 700")
+    assert f"unsafe {cached.parent}" not in refused.output, "the launcher's own report is no message"
 
 
 def test_a_run_takes_a_second_checksum_only_of_a_binary_that_has_changed(site):

@@ -22,7 +22,8 @@ def test_a_failed_hook_is_in_the_table_the_diagnostics_and_an_event(site, hook, 
 
     row, diagnostics = run.table("OUTCOME")["agent-1"], run.diagnostics()
     assert row["OUTCOME"] == f"FAILED in 'Upgrade' ({hook})"
-    assert run.output.partition("OUTCOME")[2].count("no space left") == 1
+    assert run.shown.partition("OUTCOME")[2].count("no space left") == 1
+    assert "no space left" in run.failure
     [event] = site.failure_events("agent-1")
     for text in (diagnostics["msg"], event):
         assert f"{hook} (mine.yml) failed in 'Upgrade'" in text

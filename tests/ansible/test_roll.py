@@ -73,7 +73,7 @@ def test_the_reason_is_given_when_no_server_can_do_the_api_work(site):
 def test_no_cluster_group_is_an_error(site):
     site = site(servers=1)
     site.inventory = {"something_else": site.inventory["rke2_cluster"]}
-    site.roll().failed("There is no host to roll", "rke2_cluster or k8s_cluster")
+    site.roll().failed("There is no host to roll", "rke2_cluster, k3s_cluster or k8s_cluster")
 
 
 @pytest.mark.quick
@@ -112,7 +112,7 @@ def test_a_live_run_is_respected_and_a_killed_one_is_resumed_at_once(site):
     first = site.roll("--limit=agent-1", before_restart_tasks=str(site.write("hold.yml", [{"raw": wait}])))
     try:
         first.wait_for(held.exists)
-        site.roll("--limit=agent-1").failed("code 15", f":{first.process.pid}/")
+        site.roll("--limit=agent-1").failed("code 15", f":{first.process.pid} since")
     finally:
         first.process.kill()
         first.process.wait()

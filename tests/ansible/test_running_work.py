@@ -100,10 +100,11 @@ def test_agents_wait_for_a_server_whose_upgrade_is_deferred(site, serial):
 
     assert "Deferred: agent-1. Agents must not get ahead of server-1" in run.output
     assert site.restarted() == ["server-2"]
-    assert site.report("snapshot") == [each["name"] for each in site.call("snapshots")]
+    snapshot_from_before = [each["name"] for each in site.call("snapshots")]
+    assert site.report("snapshot") == snapshot_from_before
     assert_deferred(site, "server-1", "agent-1")
 
     site.finish("server-1-backup")
     site.reporting_play(**job, timeout=120).succeeded()
     assert site.restarted() == ["server-2", "server-1", "agent-1"]
-    assert len(site.call("snapshots")) == 2
+    assert site.report("snapshot") == [each["name"] for each in site.call("snapshots")] == snapshot_from_before

@@ -107,7 +107,8 @@ def test_a_roll_for_one_name_keeps_the_id_of_another(site):
 def test_a_bad_value_is_refused_once_before_anything_changes(site, settings, mention):
     site = site(servers=1, agents=1)
     run = site.roll(etcd_snapshot=True, **settings).failed("no node was touched")
-    assert len([line for line in run.output.splitlines() if mention in line]) == 1, run.output
+    assert len([line for line in run.shown.splitlines() if mention in line]) == 1, run.output
+    assert mention in run.failure
     assert site.call("get", kind="ConfigMap", name="kube-system/noderoll") is None
     assert site.call("snapshots") == []
     site.assert_untouched()

@@ -85,6 +85,9 @@ class Launcher:
         parts = re.split(rf"{self.token} (\w+) ([^\r\n]*)", output)[1:]
         return dict(zip(parts[::3], zip(parts[1::3], parts[2::3])))
 
+    def without_reports(self, output: str) -> str:
+        return re.sub(rf"{self.token} [^\r\n]*", "", output)
+
     def _locate(self) -> str:
         if self.cache_dir:
             return f"dir={_expand_home(self.cache_dir)}"
