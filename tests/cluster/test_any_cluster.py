@@ -137,7 +137,8 @@ def test_of_two_runs_at_once_one_is_refused(cluster, roll, tmp_path):
         run.succeeds()
 
     assert cluster.node_names[winner] in refusal["msg"]
-    assert claim["holder"] in refusal["msg"]
+    user_host_and_process = claim["holder"].partition("/")[0]
+    assert f"claimed by {user_host_and_process} since" in refusal["msg"]
     assert restarted() == [winner]
     assert [nodes for nodes in observed.of("cordoned") if nodes] == [[cluster.node_names[winner]]]
     cluster.assert_healthy()
