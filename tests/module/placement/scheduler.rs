@@ -66,8 +66,17 @@ fn wait_for_scheduler_to_catch_up(cluster: &Cluster, seed: u64) {
         "volumes": scenario::mounts(MARKER),
         "affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [near]}},
     });
-    create_pod(cluster, &merged(scenario::pod(MARKER, "follower", json!({})), json!({"spec": spec})));
-    wait_until("the scheduler to catch up", || cluster.get("Pod", "marker/follower")["spec"]["nodeName"].is_string());
+    let follower = merged(scenario::pod(MARKER, "follower", json!({})), json!({"spec": spec}));
+    create_pod(cluster, &follower);
+    wait_until("the scheduler to catch up", || {
+        let pod = cluster.get("Pod", &key(&follower));
+        // The scheduler retries a refused pod only on an event that it takes for helpful, or after five minutes.
+        if pod["status"]["conditions"][0]["reason"] == "Unschedulable" {
+            delete(cluster, "namespaces/marker/pods/follower");
+            create_pod(cluster, &follower);
+        }
+        pod["spec"]["nodeName"].is_string()
+    });
 }
 
 /// The scheduler's message, if it finds no node for the pod while `HOME` is cordoned.
