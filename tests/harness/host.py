@@ -222,6 +222,8 @@ class Host:
                 if self._unit(name).name != self._service:
                     raise HarnessError(f"{name} is not the unit that this host runs")
                 await self.restart(by="systemctl", caller=caller)
+                if "--no-block" not in options:
+                    await self._unit(name).started()
             case ["systemctl", "daemon-reload"]:
                 for unit in self._units.values():
                     unit.properties["NeedDaemonReload"] = "no"
@@ -303,13 +305,15 @@ class Host:
             back = restart.kubelet == "ready"
             revision = await self._plane.etcd.revision() if back else None
             self.restarts[-1] |= {"back": back, "back_revision": revision}
+        # A pod that comes after the kubelet is back has seen nothing of the restart.
+        old_pods = set(kubelet.pods)
         await kubelet.heartbeat(ready=restart.kubelet == "ready")
         kubelet.up.set()
         if self._runs_control_plane:
             self._tasks.start(self._update_control_plane(restart.control_plane_after))
         if restart.reboot:
             await asyncio.sleep(STALE_PODS_AFTER_REBOOT)
-        for pod in kubelet.pods.values():
+        for pod in (pod for uid, pod in kubelet.pods.items() if uid in old_pods):
             if restart.reboot:
                 pod.reboot()
             else:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.runtime import timestamp
+from harness.runtime import timestamp, until
 
 SUB_STATES = {
     "active": "running",
@@ -52,6 +52,14 @@ class Unit:
         self.properties |= {"NRestarts": str(restarts), "Result": "success"}
         self.properties["ExecMainStartTimestamp"] = time.strftime("%a %Y-%m-%d %H:%M:%S UTC", time.gmtime())
         self.log(f"Starting {self.name}.service...")
+
+    async def started(self) -> None:
+        """With `Type=notify`, `systemctl restart` returns only once the new process has said that it is ready."""
+
+        async def is_active() -> bool:
+            return self.properties["ActiveState"] == "active"
+
+        await until(f"{self.name} to start", is_active)
 
     def log(self, text: str, source: str = "systemd[1]") -> None:
         self.journal.append(f"{timestamp().removesuffix('Z')}+0000 host {source}: {text}")
