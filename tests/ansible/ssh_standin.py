@@ -4,7 +4,7 @@ With -tt the command leads a session on a terminal of its own, as under sshd. So
 and is hung up when the client dies.
 
 Each command line is added to the file STANDIN_LOG.
-Each file in the folder STANDIN_FAULTS strikes one session, for one step of one node's turn:
+Each file in the folder STANDIN_FAULTS strikes one session, for one step of one node's turn, or without a node for a state:
 
     late         it opens after `seconds`
     held         it opens when the test lets it go, even if its client has died, as a packet on its way would
@@ -35,7 +35,8 @@ def take_fault(command):
     for due in sorted(Path(os.environ["STANDIN_FAULTS"]).glob("*.due")):
         with contextlib.suppress(FileNotFoundError):
             rule = json.loads(due.read_text())
-            if re.search(rf'"turn": {{.*"node": "{rule["node"]}".*"step": "{rule["step"]}"', command):
+            in_a_turn = rf'"turn": {{.*"node": "{rule["node"]}".*"step": "{rule["step"]}"'
+            if re.search(in_a_turn if rule["node"] else f'"state": "{rule["step"]}"', command):
                 return rule, due.rename(due.with_suffix(".struck"))
     return {"fault": None}, None
 

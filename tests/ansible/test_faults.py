@@ -9,7 +9,7 @@ import random
 import time
 
 import pytest
-from playing import wait_until
+from playing import DEADLINE, wait_until
 
 ONE_IN = 25
 STEPS = ["begun", "prepared", "confirmed", "restarted", "booted", "proved", "restored", "finished"]
@@ -105,10 +105,13 @@ def test_a_roll_over_ssh_under_faults_finishes_safely(site, seed):
         assert site.restarted() == []
         set_config("debug: true")
         killer, run = site.disturb(victim, kill_at, "noticed"), start()
+    # The last step is soon over, and a roll that has been closed is not one that a rerun goes on with.
+    no_end = site.disturb(None, "closed", "late", DEADLINE)
     run.wait_for(killer.has_struck)
     time.sleep(draw.uniform(0, 0.5))
     run.kill()
     wait_until(lambda: not site.processes())
+    no_end.due.unlink(missing_ok=True)
     assert_nothing_leaked(site)
     # A restart that was sent and not proved is the one thing that a rerun repeats.
     is_unproved = site.claims().get(victim, {}).get("phase") == "prepared" and victim in site.restarted()
