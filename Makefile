@@ -3,7 +3,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := build
-.NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
 
 export PATH := $(CURDIR)/.tools/venv/bin:$(CURDIR)/.tools/kubernetes/bin:$(CURDIR)/.tools/linters/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
@@ -12,8 +12,8 @@ TRIPLE = $(shell rustc --print host-tuple)
 CARGO_TARGET_DIR ?= target
 # Keeps one of each set of identical functions. Only on this target does Rust use a linker that can.
 FOLD = $(if $(filter x86_64-unknown-linux-gnu,$(TRIPLE)),-C link-arg=-Xlinker -C link-arg=--icf=all)
-# The module's tests mostly wait, so more of them run at once than there are cores.
-TEST_THREADS ?= 14
+# The module's tests mostly wait, so more of them run at once than there are cores. But each has a control plane to pay for.
+TEST_THREADS ?= 8
 # A copy of the collection that holds the development build. FULL=1 tests the checkout, with the static binary.
 DEV = $(abspath $(CARGO_TARGET_DIR))/dev
 TESTED = $(if $(FULL),$(CURDIR),$(DEV))
@@ -54,10 +54,13 @@ build-dev: ## Build the binary that tests use, with short timings, into a copy o
 test-module test-molecule test-ansible: export GOMAXPROCS ?= 1
 test-module test-molecule test-ansible: export GOGC ?= 400
 
-test: test-unit test-module test-molecule test-ansible ## Run the tests that need no privileges and no git history
+test: $(BUILD) ## Run the tests that need no privileges and no git history
+	@scripts/setup rust kubernetes python
+	@# The other tests use the time that the module's spend waiting. Each target's output comes when it has ended.
+	$(MAKE) $(if $(FULL),--jobs=1,--jobs=2 --output-sync) --assume-old=$(BUILD) test-module test-unit test-molecule test-ansible
 
 test-full: ## Run those with the static binary and real timings, and all the slow ones, as root
-	$(MAKE) FULL=1 test test-oldest test-upgrade test-publish test-mutants chaos test-cluster
+	$(MAKE) --jobs=1 FULL=1 test test-oldest test-upgrade test-publish test-mutants chaos test-cluster
 
 test-core: ## Run the tables of the pure rules, and the model check: seconds, and no cluster
 	@scripts/setup rust
@@ -100,7 +103,7 @@ test-publish: build ## Run Galaxy's importer and ansible-test sanity on the coll
 test-cluster: ## Run molecule's scenario on real nodes, as root (ONLY=word picks checks by name)
 	@scripts/setup kubernetes previous python
 	@python -m lab check
-	@$(MAKE) --no-print-directory build
+	@$(MAKE) build
 	PYTEST_ADDOPTS="-k '$(ONLY)'" tests/lab/scripts/run molecule test --scenario-name cluster $(BLOCKING_IO)
 
 test-guest: build ## Roll a small lab under qemu, as root (CGROUP=v2 or v1; ONLY=word picks checks by name)
@@ -151,7 +154,7 @@ lint: ## Run every linter
 
 demo: ## Upgrade a three-node cluster on loopback, with a pause; then show a pod that stays and a service that is saved
 	@scripts/setup rust kubernetes python
-	@$(MAKE) --no-print-directory build
+	@$(MAKE) build
 	@python -m harness.demo
 
 bench: build ## Measure the module beside its peers (BENCH='--help' lists the cases)
