@@ -89,7 +89,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             "close": lambda: outcome.close(task),
         }
         result = {key: value for key, value in jobs[work]().items() if key != "carry"}
-        return result if work == "step" else {**result, "failed": False}
+        if work != "step":
+            return {**result, "failed": False}
+        return {**result, "summary": f"{result['summary']} (dry run)"} if self._task.check_mode else result
 
     def _gates_of(self, host: str) -> list[Data]:
         """A gate may hold a secret, so Ansible keeps them in its memory, as the result of a task with no_log."""

@@ -4,7 +4,7 @@ With -tt the command leads a session on a terminal of its own, as under sshd. So
 and is hung up when the client dies.
 
 Each command line is added to the file STANDIN_LOG.
-Each file in the folder STANDIN_FAULTS strikes one session, for one step of one node's turn, or without a node for a state:
+Each file in the folder STANDIN_FAULTS strikes one session, for one step of a node's turn, or else for a state:
 
     late         it opens after `seconds`
     held         it opens when the test lets it go, even if its client has died, as a packet on its way would

@@ -174,6 +174,7 @@ def test_the_plan_comes_first_and_follows_each_hosts_own_options(site):
     plan = [(node, row["TURN"], row["ROLE"], row["LOST WORK"]) for node, row in run.table("ACTION").items()]
     assert plan == [("server-1", "1", "server", "0"), ("agent-1", "2", "agent", "0"), ("agent-2", "3", "agent", "1")]
     assert set(run.outcomes().values()) == {"would restart"}
+    assert run.output.count("item=restarted") == run.output.count("item=restarted (dry run)") == 3
     site.assert_untouched()
     writes = [request for request in site.call("audit.requests") if request["verb"] not in ("get", "list", "watch")]
     assert all(request["dry_run"] for request in writes)
