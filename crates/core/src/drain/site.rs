@@ -10,16 +10,30 @@ use crate::gather::Gather;
 use crate::health::{OwnerKey, Snapshot};
 use crate::model::{Budget, Pod};
 
+/// A namespace, and the UID of a controller in it.
+type ControllerKey<'a> = (&'a str, Option<&'a str>);
+
+fn controller_key(pod: &Pod) -> ControllerKey<'_> {
+    (&pod.namespace, pod.controller.as_ref().map(|controller| &*controller.uid))
+}
+
 pub struct Site<'a> {
     pub cluster: &'a Snapshot,
     pub webhooks: &'a [Webhook],
     live_by_namespace: OnceCell<HashMap<&'a str, Vec<&'a Rc<Pod>>>>,
+    live_by_controller: OnceCell<HashMap<ControllerKey<'a>, u32>>,
     refused: OnceCell<BTreeMap<OwnerKey, &'a Rc<Pod>>>,
 }
 
 impl<'a> Site<'a> {
     pub fn new(cluster: &'a Snapshot, webhooks: &'a [Webhook]) -> Self {
-        Self { cluster, webhooks, live_by_namespace: OnceCell::new(), refused: OnceCell::new() }
+        Self {
+            cluster,
+            webhooks,
+            live_by_namespace: OnceCell::new(),
+            live_by_controller: OnceCell::new(),
+            refused: OnceCell::new(),
+        }
     }
 
     /// The live pods of a namespace.
@@ -36,12 +50,17 @@ impl<'a> Site<'a> {
 
     /// How many pods the pod's owner wants. Only its pods tell that of an operator's kind.
     pub fn size_of(&self, owner: &OwnerKey, pod: &Pod) -> u32 {
-        let is_sibling =
-            |other: &&Rc<Pod>| other.controller.as_ref().map(|it| &it.uid) == pod.controller.as_ref().map(|it| &it.uid);
-        match self.cluster.workloads.get(owner) {
-            Some(workload) => workload.wanted(),
-            None => self.neighbours(&pod.namespace).filter(is_sibling).count() as u32,
+        if let Some(workload) = self.cluster.workloads.get(owner) {
+            return workload.wanted();
         }
+        let counts = self.live_by_controller.get_or_init(|| {
+            let mut counts = HashMap::new();
+            for pod in self.cluster.pods.all().into_iter().filter(|pod| pod.is_live()) {
+                *counts.entry(controller_key(pod)).or_default() += 1;
+            }
+            counts
+        });
+        counts.get(&controller_key(pod)).copied().unwrap_or_default()
     }
 
     /// For a terminating pod: whether its workload has yet to create the next one.
