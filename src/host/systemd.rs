@@ -1,14 +1,16 @@
 //! Finds and restarts the node's unit. RKE2's has no start timeout and restarts for ever, so the
 //! job is never waited for: the unit's state is.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
-use noderoll_core::backoff::backoff;
+use noderoll_core::licence::Uptime;
 use noderoll_core::text;
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
+use super::sent_restarts::uptime;
 use super::service::USUAL_NAMES;
 use super::unit::Unit;
 use super::unit_files;
@@ -145,25 +147,26 @@ pub async fn prepare_restart(progress: &Progress, name: &str) -> Outcome<String>
     Ok(unit.get("InvocationID").into())
 }
 
-/// A restart that has been sent.
-pub struct Start<'a> {
-    name: &'a str,
-    asked: Instant,
+/// A restart that has been sent. Another call on the same host may wait for it.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Start {
+    pub unit: String,
+    asked: Uptime,
     /// The old process's, and then that of each new one that was seen.
     invocations: Vec<String>,
 }
 
-impl<'a> Start<'a> {
-    pub async fn send(progress: &Progress, name: &'a str, old_invocation: String) -> Outcome<Self> {
-        let asked = Instant::now();
+impl Start {
+    pub async fn send(progress: &Progress, name: &str, old_invocation: String) -> Outcome<Self> {
+        let asked = uptime();
         tool("systemctl", &["restart", "--no-block", "--", name]).await.map_err(|error| not_restarted(name, &error))?;
         progress.mark_changed();
-        Ok(Self { name, asked, invocations: vec![old_invocation] })
+        Ok(Self { unit: name.into(), asked, invocations: vec![old_invocation] })
     }
 
     /// Returns a moment when the old process was dead and the new one had not yet done anything.
     pub async fn wait_until_active(&mut self, progress: &Progress, gives_up_on_crashes: bool) -> Outcome<Timestamp> {
-        let (name, mut polls) = (self.name, 0);
+        let name = &self.unit;
         loop {
             let unit = show_one(PROPERTIES, name).await.map_err(|error| not_restarted(name, &error))?;
             let invocation = unit.get("InvocationID").to_owned();
@@ -171,7 +174,8 @@ impl<'a> Start<'a> {
             if !invocation.is_empty() && !self.invocations.contains(&invocation) {
                 self.invocations.push(invocation);
             }
-            let age = unit.age().unwrap_or(self.asked.elapsed()).min(self.asked.elapsed());
+            let waited = uptime().since(&self.asked);
+            let age = unit.age().unwrap_or(waited).min(waited);
             let crashes = self.invocations.len().saturating_sub(2);
             match unit.get("ActiveState") {
                 _ if gives_up_on_crashes && crashes >= CRASH_LOOP => {
@@ -185,8 +189,8 @@ impl<'a> Start<'a> {
                 }
                 _ => progress.waiting(Code::NotBack, format!("restarting {name}: the unit is {}", unit.state())),
             }
-            tokio::time::sleep(backoff(Duration::from_millis(50), polls / 20, Duration::from_millis(500))).await;
-            polls += 1;
+            // Each look is a process, so a long start gets fewer of them.
+            tokio::time::sleep((waited / 16).clamp(Duration::from_millis(50), Duration::from_millis(500))).await;
         }
     }
 }

@@ -15,6 +15,7 @@ use serde_json::{Map, Value};
 
 use super::job::Job;
 use crate::failure::{Outcome, invalid};
+use crate::host::systemd::Start;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -140,6 +141,8 @@ pub struct TurnCarry {
     pub uptime_arrived: Option<f64>,
     pub licence: Licence,
     pub late_restarts: u32,
+    /// The restart that `started` is to wait for.
+    pub start: Option<Start>,
     /// When the turn began, and when its restart was sent, on the controller's clock.
     pub began: f64,
     pub restart_sent: f64,
@@ -172,7 +175,7 @@ impl PlannedHost {
 
 impl TurnCarry {
     fn begin_rollback(&mut self) {
-        (self.step, self.late_restarts) = (Some(Step::RollbackBegun), 0);
+        (self.step, self.late_restarts, self.start) = (Some(Step::RollbackBegun), 0, None);
         (self.seen.is_rolling_back, self.seen.needs_nothing) = (true, false);
         // The turn's own restart must not pass for that of the rollback.
         self.options.remove("restarted_at");

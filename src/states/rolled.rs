@@ -85,8 +85,9 @@ async fn take_steps(
                     Some(Undo::Claim { run: turn.options.run.clone(), may_give_back: false });
                 let in_time =
                     || Ok(if Instant::now() < licence.send_by { Permission::Restart } else { Permission::Late });
-                (seen.restart_was_late, restarted_at) = match restart.run(cx, &in_time).await? {
-                    Sent::Yes { restarted_at } => (false, restarted_at),
+                (seen.restart_was_late, restarted_at) = match restart.send(cx, &in_time).await? {
+                    Sent::Yes(Some(start)) => (false, Some(restart.wait_for_unit(cx, start).await?)),
+                    Sent::Yes(None) => (false, None),
                     Sent::No(_) => (true, None),
                 };
             }

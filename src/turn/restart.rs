@@ -24,7 +24,8 @@ pub enum Mechanism {
 }
 
 pub enum Sent {
-    Yes { restarted_at: Option<Timestamp> },
+    /// With the start of the unit, which is still to be waited for. A command has ended by then.
+    Yes(Option<systemd::Start>),
     No(Permission),
 }
 
@@ -121,28 +122,28 @@ impl<'a> Restart<'a> {
 
     /// Returns a moment when the old process was dead, where one is known.
     pub async fn run_now(&self, cx: &Context) -> Outcome<Option<Timestamp>> {
-        Ok(match self.run(cx, &|| Ok(Permission::Restart)).await? {
-            Sent::Yes { restarted_at } => restarted_at,
-            Sent::No(_) => None,
-        })
+        match self.send(cx, &|| Ok(Permission::Restart)).await? {
+            Sent::Yes(Some(start)) => self.wait_for_unit(cx, start).await.map(Some),
+            Sent::Yes(None) | Sent::No(_) => Ok(None),
+        }
     }
 
     /// `last_word` is asked at the last moment, since a slow systemd or a frozen process can outlast a licence.
-    pub async fn run(&self, cx: &Context, last_word: &dyn Fn() -> Outcome<Permission>) -> Outcome<Sent> {
+    pub async fn send(&self, cx: &Context, last_word: &dyn Fn() -> Outcome<Permission>) -> Outcome<Sent> {
         let progress = cx.progress();
         progress.begin(Activity::Restart);
         cx.report.node.borrow_mut().restarted_at = Some(None);
-        let secrets = self.here.as_ref().map(|here| here.secrets(&self.service)).unwrap_or_default();
-        let restarted_at = match &self.method {
+        // The restart may change the files that they are read from.
+        let secrets = self.secrets();
+        let start = match &self.method {
             _ if cx.check_mode => None,
             Mechanism::Unit(unit) => {
-                cx.cleanup.borrow_mut().unit = Some(unit.clone());
-                cx.cleanup.borrow_mut().secrets = secrets;
+                self.quote_journal_on_failure(cx, unit);
                 let running = systemd::prepare_restart(progress, unit).await?;
                 if let verdict @ (Permission::Late | Permission::AlreadySent) = last_word()? {
                     return Ok(Sent::No(verdict));
                 }
-                Some(self.wait_for_unit(progress, systemd::Start::send(progress, unit, running).await?).await?)
+                Some(systemd::Start::send(progress, unit, running).await?)
             }
             Mechanism::Command(command) => {
                 let node = self.node_name()?;
@@ -163,13 +164,30 @@ impl<'a> Restart<'a> {
             }
         };
         progress.mark_changed();
-        cx.report.node.borrow_mut().restarted_at = Some(restarted_at);
-        Ok(Sent::Yes { restarted_at })
+        Ok(Sent::Yes(start))
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.here.as_ref().map(|here| here.secrets(&self.service)).unwrap_or_default()
+    }
+
+    fn quote_journal_on_failure(&self, cx: &Context, unit: &str) {
+        let mut cleanup = cx.cleanup.borrow_mut();
+        cleanup.unit = Some(unit.into());
+        cleanup.secrets.extend(self.secrets());
+    }
+
+    /// Returns a moment when the old process was dead.
+    pub async fn wait_for_unit(&self, cx: &Context, start: systemd::Start) -> Outcome<Timestamp> {
+        self.quote_journal_on_failure(cx, &start.unit);
+        let started = self.wait_until_it_lasts(cx.progress(), start).await?;
+        cx.report.node.borrow_mut().restarted_at = Some(Some(started));
+        Ok(started)
     }
 
     /// A unit may say that it has started, and crash after that. The proof runs elsewhere and cannot see the unit, so
     /// where crashes matter, this watches it until the new kubelet has spoken.
-    async fn wait_for_unit(&self, progress: &Progress, mut start: systemd::Start<'_>) -> Outcome<Timestamp> {
+    async fn wait_until_it_lasts(&self, progress: &Progress, mut start: systemd::Start) -> Outcome<Timestamp> {
         let gives_up = self.options.gives_up_on_crashes;
         loop {
             let started = start.wait_until_active(progress, gives_up).await?;

@@ -66,8 +66,8 @@ def test_a_kubelet_that_the_hook_restarted_proves_nothing(site):
 def test_with_one_fork_each_restart_of_a_batch_follows_its_own_confirmation(site):
     site = site(servers=1, agents=2)
     run = site.roll("--limit=workers", "--forks=1", max_unavailable=2).succeeded()
-    steps = re.findall(r"^(?:ok|changed): \[(agent-\d).*\(item=(confirmed|restarted)\)", run.output, re.MULTILINE)
-    assert steps == [(host, step) for host in ("agent-1", "agent-2") for step in ("confirmed", "restarted")]
+    steps = re.findall(r"^(?:ok|changed): \[(agent-\d).*\(item=(confirmed|restart sent)\)", run.output, re.MULTILINE)
+    assert steps == [(host, step) for host in ("agent-1", "agent-2") for step in ("confirmed", "restart sent")]
     assert site.call("monitor.report")["most_out"] == 2
     site.assert_nothing_left()
 

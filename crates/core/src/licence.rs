@@ -4,6 +4,8 @@
 //! the last check, and the last check adds its own. So it knows the *least* that the host's uptime can be, and gives
 //! the licence an end on that clock. Whatever ssh delays on the way only makes the licence end sooner.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 /// A reading of a host's clock. It counts from the boot, so that nobody can set it.
@@ -31,6 +33,14 @@ pub enum Permission {
     Late,
 }
 
+impl Uptime {
+    /// After a reboot in between, it is the least that can have passed.
+    pub fn since(&self, earlier: &Self) -> Duration {
+        let before = if self.boot_id == earlier.boot_id { earlier.seconds } else { 0.0 };
+        Duration::try_from_secs_f64(self.seconds - before).unwrap_or_default()
+    }
+}
+
 impl Licence {
     /// `was_sent` is whether the host has a record of this licence.
     pub fn judge(&self, now: &Uptime, was_sent: bool) -> Permission {
@@ -48,6 +58,14 @@ impl Licence {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn time_is_counted_on_the_hosts_clock_and_at_least_from_its_boot() {
+        let at = |boot_id: &str, seconds| Uptime { boot_id: boot_id.into(), seconds };
+        for (now, seconds) in [(at("a", 104.0), 4), (at("a", 99.0), 0), (at("rebooted", 30.0), 30)] {
+            assert_eq!(now.since(&at("a", 100.0)), Duration::from_secs(seconds), "{now:?}");
+        }
+    }
 
     #[test]
     fn a_licence_is_good_once_until_its_end_in_the_same_boot() {

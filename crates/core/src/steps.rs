@@ -18,6 +18,8 @@ pub enum Step {
     /// The last check, where the one that ends `Prepared` is too old by now.
     Confirmed,
     Restarted,
+    /// Waits until the unit is active again, where `Restarted` has only sent the restart.
+    Started,
     /// Waits until the host is up again after a reboot.
     Booted,
     Proved,
@@ -34,7 +36,7 @@ pub enum Step {
     RolledBack,
 }
 
-pub const ORDER: [Step; 14] = [
+pub const ORDER: [Step; 15] = [
     Step::Begun,
     Step::Snapshotted,
     Step::BeforeDrainTasks,
@@ -43,6 +45,7 @@ pub const ORDER: [Step; 14] = [
     Step::Inspected,
     Step::Confirmed,
     Step::Restarted,
+    Step::Started,
     Step::Booted,
     Step::Proved,
     Step::VerifyTasks,
@@ -128,6 +131,8 @@ pub struct Seen {
     pub needs_reboot: bool,
     /// The host has refused the last restart, since that came after the end of its licence.
     pub restart_was_late: bool,
+    /// The restart has been sent, and nothing has waited for the unit yet.
+    pub unit_is_starting: bool,
     pub reached: Reached,
     pub is_rolling_back: bool,
     /// In a rollback: the node is a server that is down. It may have taken the API with it, and a restart can take
@@ -160,7 +165,13 @@ impl Route {
 
     /// Whether the turn can come to this step, unless a restart is late.
     pub fn may_take(&self, step: Step) -> bool {
-        self.takes(step, Seen { needs_reboot: true, ..Seen::default() })
+        self.takes(step, Seen { needs_reboot: true, unit_is_starting: self.is_in_batch, ..Seen::default() })
+    }
+
+    /// Whether `Restarted` leaves the wait for the unit to `Started`. A call takes up one of Ansible's forks, and a late
+    /// restart is sent again only when all calls have ended. Either would make a batch restart in several rounds.
+    pub fn waits_apart(&self, seen: Seen) -> bool {
+        self.is_in_batch && !seen.is_rolling_back
     }
 
     pub fn has_rollback(&self) -> bool {
@@ -198,6 +209,7 @@ impl Route {
             Step::Inspected => restarts && self.method == Method::Auto,
             Step::Confirmed => restarts && time_passes && !self.skips_api,
             Step::Restarted => restarts,
+            Step::Started => seen.unit_is_starting,
             Step::Booted => restarts && self.reboots(seen),
             Step::Proved => has(Step::VerifyTasks),
             Step::Finished => has(Step::AfterRestartTasks),
@@ -210,7 +222,8 @@ impl Route {
 impl Step {
     pub fn place(self) -> Place {
         match self {
-            Self::Begun | Self::Inspected | Self::Restarted | Self::Booted | Self::RollbackBegun => Place::Node,
+            Self::Begun | Self::Inspected | Self::RollbackBegun => Place::Node,
+            Self::Restarted | Self::Started | Self::Booted => Place::Node,
             Self::Prepared | Self::Confirmed | Self::Proved | Self::Restored | Self::Finished => Place::Api,
             Self::Withdrawn | Self::RolledBack => Place::Api,
             Self::Snapshotted => Place::Etcd,
@@ -219,10 +232,14 @@ impl Step {
         }
     }
 
+    pub fn is_part_of_restart(self) -> bool {
+        matches!(self, Self::Restarted | Self::Started | Self::Booted)
+    }
+
     /// Whether a batch waits for all its nodes before this step. No node restarts while another of them still drains,
-    /// and none is judged while another has yet to restart.
+    /// and none is waited for while another's restart has yet to be sent.
     pub fn waits_for_batch(self) -> bool {
-        matches!(self, Self::BeforeRestartTasks | Self::Proved)
+        matches!(self, Self::BeforeRestartTasks | Self::Started)
     }
 }
 
@@ -254,6 +271,11 @@ mod tests {
                 vec![Prepared, Inspected, Confirmed, Restarted, Booted, Restored],
             ),
             (Route { is_in_batch: true, ..with(&[]) }, usual, vec![Prepared, Confirmed, Restarted, Restored]),
+            (
+                Route { is_in_batch: true, ..with(&[]) },
+                Seen { unit_is_starting: true, ..usual },
+                vec![Prepared, Confirmed, Restarted, Started, Restored],
+            ),
             (
                 Route { takes_snapshot: true, ..with(&[BeforeDrainTasks]) },
                 usual,

@@ -49,6 +49,7 @@ pub async fn continued(cx: &Context, call: &mut StepOptions) -> Outcome<Success>
             Ok(Success::Said(if *needs_reboot { "needs a reboot" } else { "needs no reboot" }.into()))
         }
         Step::Restarted => restarted_once::restarted_once(cx, call).await,
+        Step::Started => restarted_once::started(cx, call).await,
         _ => booted(cx, call),
     }
 }

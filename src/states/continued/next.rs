@@ -52,7 +52,7 @@ pub fn add_next(
     let step = call.step;
     call.carry.turn.pods_moved += cx.report.count_moved();
     result["row"] = json!({"pods_moved": call.carry.turn.pods_moved});
-    if !matches!(step, Step::Restarted | Step::Booted) && step.place() != Place::Api {
+    if !step.is_part_of_restart() && step.place() != Place::Api {
         // These steps have no column in the table.
         (result["timings"], result["step"]) = (json!({}), json!(""));
     }
@@ -147,7 +147,7 @@ fn go_on(cx: &Context, call: &mut StepOptions, success: &Success, result: &mut V
         result["goes_back"] = json!(true);
     }
     // Its host is expected to be away, so that a call without an answer is no reason to give up.
-    if matches!(turn.step, Some(Step::Restarted | Step::Booted)) {
+    if turn.step.is_some_and(Step::is_part_of_restart) {
         result["patience"] = json!(cx.timeout.map_or(A_YEAR, |timeout| timeout.as_secs_f64()));
     }
     if turn.seen.is_rolling_back {
@@ -207,14 +207,19 @@ fn note_findings(cx: &Context, step: Step, carry: &mut Carry, success: &Success,
                 result["row"]["stayed"] = result["stayed"].clone();
             }
         }
-        Step::Restarted if !turn.seen.restart_was_late => {
+        Step::Restarted | Step::Started if !turn.seen.restart_was_late => {
             result["row"]["method"] = json!(if turn.route.reboots(turn.seen) { "reboot" } else { "service" });
             turn.seen.reached = Reached::Restarted;
             if let Some(moment) = found.restarted_at.flatten() {
                 turn.options.insert("restarted_at".into(), json!(moment));
             }
             turn.options.insert("static_pods".into(), json!({&turn.node: found.static_pods}));
-            turn.restart_sent = carry.sent + cx.progress().elapsed().as_secs_f64();
+            let now = carry.sent + cx.progress().elapsed().as_secs_f64();
+            let since_the_last = now - std::mem::replace(&mut turn.restart_sent, now);
+            if step == Step::Started {
+                result["timings"] = json!({"restart": since_the_last});
+            }
+            turn.seen.unit_is_starting = turn.start.is_some();
         }
         Step::Booted => result["timings"] = json!({"restart": carry.sent - turn.restart_sent}),
         Step::RolledBack => turn.is_measured = result.get("interruptions").is_some(),

@@ -41,21 +41,47 @@ pub async fn restarted_once(cx: &Context, call: &mut StepOptions) -> Outcome<Suc
             cx.outlives_session.set(permission == Permission::Restart);
             Ok(permission)
         };
-        let sent = restart.run(cx, &ask).await?;
+        let sent = restart.send(cx, &ask).await?;
+        match &sent {
+            Sent::Yes(Some(start)) if turn.route.waits_apart(turn.seen) => turn.start = Some(start.clone()),
+            Sent::Yes(Some(start)) => {
+                let restarted_at = restart.wait_for_unit(cx, start.clone()).await?;
+                record.iter().for_each(|record| record.note_moment(restarted_at));
+            }
+            _ => {}
+        }
         if !reboots {
             restart.note_static_pods(cx, &node);
         }
         sent
     };
     match sent {
-        Sent::Yes { restarted_at } => record.iter().zip(restarted_at).for_each(|(record, at)| record.note_moment(at)),
+        Sent::Yes(_) => {}
         Sent::No(Permission::AlreadySent) => {
             cx.progress().mark_changed();
             cx.report.node.borrow_mut().restarted_at = Some(record.and_then(|record| record.moment()));
         }
         Sent::No(_) => return came_late(&node, &mut turn.late_restarts),
     }
-    Ok(Success::Said(if reboots { "reboot sent" } else { "restarted" }.into()))
+    let words = match (reboots, &turn.start) {
+        (true, _) => "reboot sent",
+        (false, Some(_)) => "restart sent",
+        (false, None) => "restarted",
+    };
+    Ok(Success::Said(words.into()))
+}
+
+/// The second half of a restart in a batch. It changes nothing, so it may be made twice.
+pub async fn started(cx: &Context, call: &mut StepOptions) -> Outcome<Success> {
+    cx.progress().begin(Activity::Restart);
+    let start = call.carry.turn.start.take().ok_or_else(|| invalid("carry has no restart to wait for."))?;
+    // By name, since a unit that has failed by now would not be found.
+    call.restart.host.service = Some(start.unit.clone());
+    // The unit rewrites some of the files that this reads as it starts.
+    let restart = Restart::find(cx, &call.restart).await.inspect_err(|_| cx.cleanup.borrow_mut().may_repeat = true)?;
+    restart.wait_for_unit(cx, start).await?;
+    restart.note_static_pods(cx, &call.carry.turn.node);
+    Ok(Success::Said("restarted".into()))
 }
 
 fn came_late(node: &str, tries: &mut u32) -> Outcome<Success> {

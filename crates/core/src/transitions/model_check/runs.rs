@@ -87,9 +87,10 @@ fn advance(actor: &Actor, world: &mut World) -> Result<&'static str, Setback> {
     let (what, at) = match (runner.step, runner.at) {
         (_, Point::CleanUp { .. } | Point::Halt | Point::Close) => end(actor, world, &mut runner)?,
         (_, Point::Answer) => ("has its answer", Point::Answer),
-        (Step::Begun | Step::Snapshotted | Step::BeforeDrainTasks | Step::Inspected | Step::Booted, _) => {
-            ("needs nothing of the cluster", Point::Answer)
-        }
+        (
+            Step::Begun | Step::Snapshotted | Step::BeforeDrainTasks | Step::Inspected | Step::Started | Step::Booted,
+            _,
+        ) => ("needs nothing of the cluster", Point::Answer),
         (Step::BeforeRestartTasks | Step::VerifyTasks | Step::AfterRestartTasks, _) => {
             let (work, ..) = TASKS.into_iter().find(|(_, step, _)| *step == runner.step).unwrap();
             invariants::note_tasks(&mut world.hosts[actor.node], work);
