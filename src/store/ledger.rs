@@ -12,6 +12,7 @@ use tokio::time::sleep;
 
 use super::annexes::{self, AnnexReader};
 use super::config_maps::{ConfigMaps, Watched, pack, unpack};
+use super::queue;
 use crate::failure::{Code, Outcome};
 use crate::kube::client::{Api, Watch};
 
@@ -157,6 +158,7 @@ impl Store {
         &self,
         mut change: impl FnMut(&mut Ledger) -> Result<T, Refusal>,
     ) -> Outcome<Result<T, Refusal>> {
+        let mut turn = None;
         loop {
             let stored = self.maps.get(NAME).await?;
             let before = parse(stored.as_ref())?;
@@ -166,7 +168,11 @@ impl Store {
             if result.is_err() || after == before || self.write(stored.unwrap_or_default(), &before, after).await? {
                 return Ok(result);
             }
+            // For the writers on other hosts.
             sleep(Duration::from_millis(fastrand::u64(5..50))).await;
+            if turn.is_none() {
+                turn = queue::wait_for_turn().await;
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 mod annexes;
 mod config_maps;
 mod ledger;
+mod queue;
 pub mod saved_pods;
 
 pub use self::ledger::{LedgerWatch, Store};
