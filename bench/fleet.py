@@ -171,11 +171,20 @@ def _turn(
         arguments = {"name": names[number], "nodes": names, "holder": "bench", **DRAIN, **(together or {})}
         return _call(bench, info, state=state, **arguments)
 
-    pods = bench.cluster.call("list", kind="Pod", fields=f"spec.nodeName={names[number]}")
-    prepared = call("prepared")
+    def pods_here() -> list[Json]:
+        pods: list[Json] = bench.cluster.call("list", kind="Pod", fields=f"spec.nodeName={names[number]}")
+        return pods
+
     # The scheduler prefers the least allocated nodes: the one that was drained last, and before that any.
     others = names[len(together["batch"]) if together else 1 :]
-    bench.cluster.call("crowd.replace", pods=pods, nodes=[names[number - 1]] if number else others)
+    pods = pods_here()
+    with ThreadPoolExecutor() as pool:
+        preparing = pool.submit(call, "prepared")
+        # It waits until the new pods have their nodes.
+        while pods_here() and not preparing.done():
+            time.sleep(0.5)
+        bench.cluster.call("crowd.replace", pods=pods, nodes=[names[number - 1]] if number else others)
+        prepared = preparing.result()
     time.sleep(restart)
     bench.cluster.call("crowd.restart", node=names[number])
     return prepared + call("restored")
