@@ -119,15 +119,15 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def step_choose_api_hosts(self) -> Data:
         return self._update_roll(_choose_api_hosts).api_hosts[0].as_delegate()
 
-    def step_rescue(self, task: str, hidden: object, stage: Data) -> Data:
+    def step_rescue(self, task: str, hidden: object, queued: list[Data]) -> Data:
         """Returns the steps of a detour, or that a rollback begins. Otherwise it notes that a task has failed."""
         turn = self._store.turn(self._host).latest
         rolls_back, steps = turn.is_rollback and not turn.is_queued, []
         if rolls_back:
             turn.is_queued = True
         elif turn.needs_detour:
-            queued = [stages.Step(**step) for step in plain(stage["steps"][self._host])]
-            steps, turn.needs_detour = stages.detour(self._store.roll(), self._host, turn, queued), False
+            steps = stages.detour(self._store.roll(), self._host, turn, [stages.Step(**step) for step in queued])
+            turn.needs_detour = False
         elif not turn.failure:
             turn.failure = hooks.failure(
                 task, plain(self._variables.get("ansible_failed_result") or {}), boolean(hidden)

@@ -31,7 +31,8 @@ class Play:
     `answers` replace the module's usual answer to a host's step, each once.
     """
 
-    def __init__(self, batches, route=USUAL, answers=None, servers="ST"):
+    def __init__(self, batches, route=USUAL, answers=None, servers="ST", together=False):
+        self.together = together
         self.batches, self.route, self.answers = batches, route, answers or {}
         self.done, self.closing = [], None
         hosts = "".join(batches)
@@ -46,7 +47,8 @@ class Play:
         planning.plan_roll(self.task(hosts[0], servers[0]), hosts, forks=5)
         for stage in stages.of_roll(self.store.roll()):
             self.done += [f"{host}:tasks" for host in stage.hooked if self.store.turn(host).hook == stage.hook]
-            for host, steps in stage.steps.items():
+            # Hosts that go side by side may come in any order.
+            for host, steps in sorted(stage.steps.items(), reverse=together):
                 self.loop(host, steps)
         self.report = outcome.close(self.task(hosts[0], outcome.closing_server(self.store).name))["report"]
         self.outcomes = {row["host"]: row["outcome"] for row in self.report["nodes"]}
@@ -76,7 +78,8 @@ class Play:
         schedule = [{"title": it, "hosts": list(it), "steps": steps(it), "ends_turns": True} for it in self.batches]
         turn = {"version_before": "v1.34.3"}
         first = {host: {"node": host, "step": "begun", "turn": turn} for host in "".join(self.batches)}
-        return {"schedule": schedule, "next": ["begun"], "carry": {"run": {}, "turns": first}, "rerun": "Run it again."}
+        plan = {"schedule": schedule, "next": ["begun"], "carry": {"run": {}, "turns": first}, "rerun": "Run it again."}
+        return {**plan, "rehearses_together": self.together}
 
     def continued(self, carry, target):
         node, step = carry["node"], carry["step"]
@@ -165,3 +168,17 @@ def test_a_deferral_of_the_rest_asks_no_later_host():
     play = Play(["a", "b", "c"], answers={"b:begun": [DEFERRED]})
     assert play.done[-1] == "b:begun"
     assert (play.outcomes, play.report["stopped"]) == ({"a": "restarted", "b": "deferred", "c": "deferred"}, False)
+
+
+@pytest.mark.parametrize(
+    ("failing", "begun", "outcomes"),
+    [
+        ("", "adcb", ["restarted"] * 4),
+        ("a", "a", ["FAILED", "not", "not", "not"]),
+        ("c", "adc", ["restarted", "not", "FAILED", "restarted"]),
+    ],
+)
+def test_rehearsals_go_together_after_the_first_and_none_starts_after_a_failure(failing, begun, outcomes):
+    play = Play(["a", "b", "c", "d"], answers={f"{failing}:prepared": [FAILURE]}, together=True)
+    assert "".join(each[0] for each in play.done if each.endswith("begun")) == begun
+    assert [outcome.split()[0] for outcome in play.outcomes.values()] == outcomes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from ansible.utils.display import Display
 
@@ -27,17 +28,24 @@ display = Display()
 def plan_roll(task: Task, play_order: Sequence[str], forks: int) -> Data:
     """Returns the module's result too."""
     result: Data = {}
-    queues = {}
+    planned: list[stages.Stage] = []
     with task.store.editing_roll() as roll, roll.refusable():
         if not roll.problem:
             _find_parked_hosts(task, roll)
             result = _ask(task, roll, forks)
             _schedule(task, roll, result)
-            queues = stages.queues(stages.of_roll(roll), play_order)
+            planned = stages.of_roll(roll)
     nodes = {host.name: host.node for host in roll.known.values()}
     # For each host that gets a turn, the version that a rollback would return it to.
     starting = {host: task.store.turn(host).carry["turn"]["version_before"] for host in jobs.starting(roll)}
-    return {**result, "stages": queues, "nodes": nodes, "starting": starting}
+    steps = [asdict(stage)["steps"] for stage in planned]
+    return {
+        **result,
+        "stages": stages.queues(planned, play_order),
+        "steps": steps,
+        "nodes": nodes,
+        "starting": starting,
+    }
 
 
 def _find_parked_hosts(task: Task, roll: Roll) -> None:
@@ -106,6 +114,7 @@ def _schedule(task: Task, roll: Roll, result: Data) -> None:
     roll.carry = result.get("carry", roll.carry)
     if result["failed"]:
         raise Refusal(result["msg"])
+    roll.rehearses_together = result["rehearses_together"]
     live = list(roll.api_hosts)
     for number, batch in enumerate(result["schedule"]):
         if roll.unavailable.keys() & set(batch["hosts"]):

@@ -18,6 +18,7 @@ STEP_WORDS = {
     "inspected": "the look at the host",
     "confirmed": "the last check",
     "restarted": "the restart",
+    "started": "the restart",
     "booted": "the reboot",
     "proved": "the proof",
     "restored": "the proof",
@@ -37,19 +38,19 @@ def rows(roll: Roll, turns: Mapping[str, Turn], interrupted: bool) -> list[Data]
         for host in batch.hosts:
             numbers[host].append(number)
     unfinished = {host: [n for n in numbers[host] if not turns[host].has_finished(n)] for host in numbers}
-    stopped_batch = min((own[0] for own in unfinished.values() if own), default=None)
+    stopped = _stopped_batches(roll, turns, unfinished)
 
     result = []
     for host in sorted(numbers, key=lambda host: numbers[host]):
         node, turn = roll.known[host].node if host in roll.known else host, turns[host]
-        failure = ""
+        failure, has_stopped = "", not stopped.isdisjoint(unfinished[host])
         if numbers[host] and not unfinished[host]:
             outcome = turn.row["outcome"]
-        elif stopped_batch in unfinished[host] and interrupted and not turn.failure:
+        elif has_stopped and interrupted and not turn.failure:
             # A hook starts only once the whole batch has come to it.
             in_hook = turn.hook and not any(other.call and not other.failure for other in turns.values())
             outcome = f"INTERRUPTED in {_activity(turn)}" if in_hook or turn.call else "INTERRUPTED"
-        elif stopped_batch in unfinished[host]:
+        elif has_stopped:
             outcome, failure = _outcome_with_rollback(turn, interrupted), error(turn, roll.settings[host].hooks)
         elif turn.batch >= 0:
             outcome = "restarted, not proved"
@@ -70,6 +71,14 @@ def rows(roll: Roll, turns: Mapping[str, Turn], interrupted: bool) -> list[Data]
             }
         )
     return result
+
+
+def _stopped_batches(roll: Roll, turns: Mapping[str, Turn], unfinished: Mapping[str, list[int]]) -> set[int]:
+    """The first that is not finished. Of rehearsals that go together, each that has begun and is not."""
+    begun = {own[0] for host, own in unfinished.items() if own and turns[host].batch >= 0}
+    if roll.rehearses_together and begun:
+        return begun
+    return set(sorted(own[0] for own in unfinished.values() if own)[:1])
 
 
 def outcome_lines(roll: Roll, outcomes: Sequence[Data]) -> list[str]:

@@ -88,6 +88,7 @@ class Roll:
     api_hosts: list[Host] = field(default_factory=lambda: [CONTROLLER])
     plan: Data = field(default_factory=dict)  # The part of its result that the report needs.
     batches: list[Batch] = field(default_factory=list)
+    rehearses_together: bool = False  # In check mode, the batches after the first go side by side.
     carry: Data = field(default_factory=dict)  # From the plan, and at the end for the next round.
     snapshot: str | None = None  # Its name, which is empty in check mode.
     rows: list[Data] = field(default_factory=list)  # Of the rounds that have ended.

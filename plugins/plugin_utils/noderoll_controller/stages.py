@@ -36,7 +36,18 @@ class Stage:
 
 
 def of_roll(roll: Roll) -> list[Stage]:
-    return [stage for number, batch in enumerate(roll.batches) if batch.steps for stage in _of_batch(roll, number)]
+    by_batch = [_of_batch(roll, number) for number, batch in enumerate(roll.batches) if batch.steps]
+    if roll.rehearses_together and len(by_batch) > 2:
+        by_batch[1:] = [[_together([stage for stages in by_batch[1:] for stage in stages])]]
+    return [stage for stages in by_batch for stage in stages]
+
+
+def _together(stages: Sequence[Stage]) -> Stage:
+    steps: dict[str, list[Step]] = {}
+    for stage in stages:
+        for host, own in stage.steps.items():
+            steps.setdefault(host, []).extend(own)
+    return Stage(f"Rehearse the other {len(steps)} turns", steps=steps)
 
 
 def queues(stages: Sequence[Stage], play_order: Sequence[str]) -> dict[str, list[Data]]:
@@ -45,7 +56,11 @@ def queues(stages: Sequence[Stage], play_order: Sequence[str]) -> dict[str, list
     Ansible runs looped includes in the order in which it first meets them, host by host. So a host also lists the
     earlier stages that no host before it has listed, and is skipped in those.
     """
-    items = [{**asdict(stage), "file": "hook.yml" if stage.hooked else "steps.yml"} for stage in stages]
+    # The steps stay behind, or each host of a batch would carry those of all the others.
+    items = [
+        {**asdict(replace(stage, steps={})), "number": number, "file": "hook.yml" if stage.hooked else "steps.yml"}
+        for number, stage in enumerate(stages)
+    ]
     result, listed = {}, 0
     for host in play_order:
         own = [number for number, stage in enumerate(stages) if host in stage.steps]

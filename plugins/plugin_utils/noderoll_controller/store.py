@@ -6,12 +6,14 @@ those after a Ctrl-C. Each file has one writer at a time: a `run_once` task, or 
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,10 @@ class Store:
     def roll(self) -> Roll:
         roll: Roll = self._read("roll", None)
         return roll
+
+    def planned_roll(self) -> Roll:
+        """For the turns, during which it does not change. It has every host, so a task's steps read it only once."""
+        return _read_once(self._path("roll"))
 
     def save(self, roll: Roll) -> None:
         self._write("roll", roll)
@@ -78,14 +84,17 @@ class Store:
 
     def first_answer(self, question: str, answer: float) -> float:
         """Gives all hosts the answer of the first that asks. A link is made whole or not at all."""
-        link = _root() / str(self.number) / question
+        link = self._path(question)
         with suppress(FileExistsError):
             link.symlink_to(str(answer))
         return float(os.readlink(link))
 
     def ended(self, hosts: Iterable[str]) -> Data:
         """What the module has returned at the end of these hosts' turns."""
-        return {node: turn for host in hosts for node, turn in self.turn(host).carry.get("ended", {}).items()}
+        return {node: turn for host in hosts for node, turn in self._read(_file_name("ended", host), {}).items()}
+
+    def has_failure(self) -> bool:
+        return self._path("failure").exists()
 
     def turns(self, roll: Roll) -> dict[str, Turn]:
         return {host: self.turn(host) for host in (*roll.settings, *roll.dropped)}
@@ -97,17 +106,33 @@ class Store:
     def save_turn(self, host: str, turn: Turn) -> None:
         whole = replace(self.turn(host), rollback=turn) if turn.is_rollback else turn
         self._write(_file_name("turn", host), whole)
+        # Each later turn asks for these, and would otherwise have to read all the turns.
+        if "ended" in whole.carry:
+            self._write(_file_name("ended", host), whole.carry["ended"])
+        if whole.failure:
+            self._path("failure").touch()
+
+    def _path(self, name: str) -> Path:
+        return _root() / str(self.number) / name
 
     def _read(self, name: str, default: object) -> Any:
-        path = _root() / str(self.number) / name
+        path = self._path(name)
         return pickle.loads(path.read_bytes()) if path.exists() else default
 
     def _write(self, name: str, value: object) -> None:
         """In one step, since the process may be killed at any moment."""
-        staged = _root() / str(self.number) / f"{name}.new"
+        staged = self._path(f"{name}.new")
         staged.parent.mkdir(parents=True, exist_ok=True)
         staged.write_bytes(pickle.dumps(value))
         staged.replace(staged.with_name(name))
+
+
+@cache
+def _read_once(path: Path) -> Roll:
+    # The new objects would set off a collection, which copies every page that this fork shares with Ansible.
+    gc.freeze()
+    roll: Roll = pickle.loads(path.read_bytes())
+    return roll
 
 
 def _root() -> Path:

@@ -24,7 +24,7 @@ display = Display()
 
 def take_step(task: Task, step: Step) -> Data:
     """Fails only to ask for a detour or a rollback. Any other failure is kept for the report, and no step follows."""
-    roll, turn = task.store.roll(), task.store.turn(task.host).latest
+    roll, turn = task.store.planned_roll(), task.store.turn(task.host).latest
     if turn.batch < step.batch:
         _begin_batch(task, roll, turn, step.batch)
     result: Data = {"skipped": True}
@@ -48,9 +48,18 @@ def take_step(task: Task, step: Step) -> Data:
 
 
 def _begin_batch(task: Task, roll: Roll, turn: Turn, number: int) -> None:
-    """A batch starts only when every host of the one before has finished, so a failure or a lost host stops all."""
+    """A batch starts only when every host of the one before has finished, so a failure or a lost host stops all.
+
+    Rehearsals that go together wait only for the first batch, but none starts after a failure either.
+    """
     before = [task.store.turn(host) for host in roll.batches[number - 1].hosts] if number else []
-    if all(other.has_finished(number - 1) for other in before):
+    if roll.rehearses_together and number > 0:
+        first = (task.store.turn(host) for host in roll.batches[0].hosts)
+        may_start = not task.store.has_failure() and all(other.has_finished(0) for other in first)
+        may_start = bool(task.store.first_answer(f"may-start-{number}", float(may_start)))
+    else:
+        may_start = all(other.has_finished(number - 1) for other in before)
+    if may_start:
         turn.batch = number
         turn.lost_servers = {server for other in before for server in other.lost_servers}
         if any(other.row.get("defers_the_rest") for other in before):

@@ -4,5 +4,5 @@
     step: rescue
     task: "{{ ansible_failed_task.name | default('') or ansible_failed_task.action | default('a task') }}"
     hidden: "{{ ansible_failed_task.no_log | default(false) is truthy }}"
-    stage: "{{ _rke2_rolling_restart_stage | default({}) }}"
+    queued: "{{ _rke2_rolling_restart_queued if _rke2_rolling_restart_stage is defined else [] }}"
   register: _rke2_rolling_restart_detour

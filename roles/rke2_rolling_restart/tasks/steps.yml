@@ -12,7 +12,7 @@
         _rke2_rolling_restart_target: "{{ _rke2_rolling_restart_step.target }}"
       delegate_to: "{{ _rke2_rolling_restart_step.target.host | default(inventory_hostname) }}"
       become: "{{ _rke2_rolling_restart_step.target.become | default(false) }}"
-      loop: "{{ _rke2_rolling_restart_steps | default(_rke2_rolling_restart_stage.steps.get(inventory_hostname, [])) }}"
+      loop: "{{ _rke2_rolling_restart_steps | default(_rke2_rolling_restart_queued) }}"
       loop_control:
         loop_var: _rke2_rolling_restart_step
         # Within a loop, the registered variable holds this item's result.

@@ -16,3 +16,7 @@ _rke2_rolling_restart_call:
   commands:
     restart_command: "{{ rke2_rolling_restart_restart_command }}"
     reboot_command: "{{ rke2_rolling_restart_reboot_command }}"
+# This host's steps in the stage that runs. Only the stages of a rollback bring their own.
+_rke2_rolling_restart_queued: >-
+  {{ (_rke2_rolling_restart_stage.steps or _rke2_rolling_restart_schedule.steps[_rke2_rolling_restart_stage.number])
+     .get(inventory_hostname, []) }}

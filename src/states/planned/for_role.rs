@@ -78,6 +78,7 @@ impl<'a> RolePlan<'a> {
         self.cx.report.for_the_role.replace(json!({
             "lines": lines,
             "schedule": schedule,
+            "rehearses_together": self.rehearses_together()?,
             "rollback": ROLLBACK.iter().map(step_of_rollback).collect::<Vec<_>>(),
             "snapshot": run.snapshot,
             "next": [Step::Begun],
@@ -88,6 +89,12 @@ impl<'a> RolePlan<'a> {
             "not_measured": not_measured,
         }));
         Ok(starts_a_node)
+    }
+
+    /// A rehearsal changes nothing, so none needs to wait for another. But a task file may ignore check mode.
+    fn rehearses_together(&self) -> Outcome<bool> {
+        let routes = self.carry.jobs.iter().map(|job| job.route()).collect::<Outcome<Vec<_>>>()?;
+        Ok(self.cx.check_mode && routes.iter().all(|route| route.tasks.is_empty() && !route.skips_api))
     }
 
     /// The snapshot that an earlier run took, if this one goes on with what that began.
