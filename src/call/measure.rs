@@ -23,7 +23,7 @@ impl Listener<Pod> for Feed {
         self.log.borrow_mut().note_list(pods.iter().cloned().collect(), self.api.now());
     }
 
-    fn changed(&self, pod: &Pod, exists: bool) {
+    fn changed(&self, pod: &Rc<Pod>, exists: bool) {
         self.log.borrow_mut().note(pod, exists, self.api.now());
     }
 }
@@ -45,7 +45,7 @@ impl Listener<Workload> for WorkloadFeed {
         workloads.iter().for_each(|workload| self.changed(workload, true));
     }
 
-    fn changed(&self, workload: &Workload, exists: bool) {
+    fn changed(&self, workload: &Rc<Workload>, exists: bool) {
         let metadata = &workload.metadata;
         if !exists || metadata.deletion_timestamp.is_some() || workload.wanted() == 0 {
             self.log.borrow_mut().forget(&OwnerKey::new(self.kind.name(), &metadata.namespace, &metadata.name));

@@ -37,7 +37,7 @@ impl Listener<Node> for Wake {
         self.0.notify_one();
     }
 
-    fn changed(&self, _: &Node, _: bool) {
+    fn changed(&self, _: &Rc<Node>, _: bool) {
         self.0.notify_one();
     }
 }

@@ -30,7 +30,7 @@ impl Listener<Pod> for KilledWork {
         pods.iter().for_each(|pod| self.changed(pod, true));
     }
 
-    fn changed(&self, pod: &Pod, exists: bool) {
+    fn changed(&self, pod: &Rc<Pod>, exists: bool) {
         if exists
             && *pod.node == self.node
             && let Some(kill) = Kill::of(pod).filter(|kill| kill.is_within(self.restart))

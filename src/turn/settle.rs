@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use noderoll_core::claim::WrongVersion;
+use noderoll_core::claim::{Claim, WrongVersion};
 use noderoll_core::gather::Gather;
 use noderoll_core::health::{Exemptions, Filter, KUBELET_SYNC, Record, Snapshot, Tolerance, Verdict};
 use noderoll_core::history::Ledger;
@@ -136,9 +136,14 @@ impl<'a> Settle<'a> {
 
     /// The cluster, the ledger and this node's record. None while the node itself is not back.
     async fn look(&mut self) -> Outcome<Option<(Snapshot, Ledger, Record)>> {
-        let (ledger, name) = (self.ledger.with_records(|_| true).await?, self.turn.name());
+        let (mut ledger, name) = (self.ledger.with_records(|_| true).await?, self.turn.name());
+        // The last node of a batch has the owners of them all, which are not worth a copy.
+        let take_record = |claim: &mut Claim| {
+            let owners = std::mem::take(&mut claim.record.owners);
+            Record { owners, ..claim.record.clone() }
+        };
+        let mut record = ledger.claims.get_mut(name).map(take_record).unwrap_or_default();
         let claim = ledger.claims.get(name);
-        let mut record = claim.map(|claim| claim.record.clone()).unwrap_or_default();
         self.monitor.watch_daemon_sets_of(&record);
         let (cluster, before) = (self.monitor.snapshot(), claim.and_then(|claim| claim.capabilities.as_ref()));
         self.turn.cx.report.interruptions.borrow_mut().forget_unwanted(&cluster);
@@ -239,12 +244,12 @@ impl<'a> Settle<'a> {
         let (mut stability, mut scales, began) = (StabilityTimer::default(), OwnerScales::default(), Instant::now());
         let mut jobs = JobReader::default();
         let look = async || {
-            let Some((cluster, ledger, record)) = self.look().await? else {
+            let Some((cluster, ledger, mut record)) = self.look().await? else {
                 stability = StabilityTimer::default();
                 storage.note_node_out();
                 return Ok(Look::WAIT);
             };
-            let expected = scales.due(&record.owners);
+            let expected = scales.due(std::mem::take(&mut record.owners));
             scales.unwanted().for_each(|owner| turn.cx.report.interruptions.borrow_mut().forget(owner));
             let was_down = |node: &&Rc<Node>| node.name != name && !node.is_ready() && record.was_down(&node.name);
             let down_before = cluster.nodes.iter().filter(was_down).map(|node| (node.name.as_str(), None));

@@ -1,6 +1,7 @@
 //! Takes a node out: check, claim, cordon, and on to the licence for its restart.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use futures::future::try_join_all;
 use noderoll_core::claim::{Caller, Claim, Phase, Standing};
@@ -34,11 +35,15 @@ pub async fn take_out<'a>(turn: Turn<'a>, local_member: LocalMember<'a>) -> Outc
     let going = current.going(turn.name(), &options.batch, turn.caller());
     admission.may_go(&nodes, &current, &going, FRESH).await?;
     drain.examine(&nodes, &going).await?;
+    let examined = Instant::now();
 
     let (claim, mut claimed) = loop {
         let cleared = wait_until_clear(turn, &mut admission, &mut monitor, &ledger).await?;
         let nodes = monitor.nodes();
-        drain.examine(&nodes, &Vec::from_iter(cleared.before.keys().cloned())).await?;
+        // A node that was checked with its batch has seldom had to wait, and then that look still holds.
+        if !(cleared.by_batch && examined.elapsed() < FRESH) {
+            drain.examine(&nodes, &Vec::from_iter(cleared.before.keys().cloned())).await?;
+        }
         progress.waiting(Code::Cluster, "claiming and cordoning");
         match claim(turn, &admission.states(&nodes), &cleared).await? {
             Ok(taken) => break taken,

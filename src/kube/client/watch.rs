@@ -52,7 +52,7 @@ struct Cache<T> {
 pub trait Listener<T> {
     /// Changes may have been missed before this list.
     fn listed(&self, objects: &[Rc<T>]);
-    fn changed(&self, object: &T, exists: bool);
+    fn changed(&self, object: &Rc<T>, exists: bool);
 }
 
 impl<T: Resource> Watch<T> {

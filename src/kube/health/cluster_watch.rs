@@ -29,8 +29,23 @@ impl Listener<Pod> for Unchanged {
         self.0.take();
     }
 
-    fn changed(&self, pod: &Pod, _: bool) {
+    fn changed(&self, pod: &Rc<Pod>, _: bool) {
         self.0.borrow_mut().forget_pod(pod);
+    }
+}
+
+/// Keeps the workloads of one kind current in a snapshot.
+struct WorkloadFeed(WorkloadKind, Rc<RefCell<Snapshot>>);
+
+impl Listener<Workload> for WorkloadFeed {
+    fn listed(&self, workloads: &[Rc<Workload>]) {
+        let mut cluster = self.1.borrow_mut();
+        cluster.forget_workloads(self.0);
+        cluster.add_workloads(self.0, workloads.into());
+    }
+
+    fn changed(&self, workload: &Rc<Workload>, exists: bool) {
+        self.1.borrow_mut().note_workload(self.0, workload, exists);
     }
 }
 
@@ -39,6 +54,8 @@ pub struct ClusterWatch {
     unchanged: Unchanged,
     pub nodes: Watch<Node>,
     workloads: Vec<(WorkloadKind, Watch<Workload>)>,
+    /// It has only the workloads. To index them anew for each look would cost more than the look.
+    indexed: Rc<RefCell<Snapshot>>,
 }
 
 impl ClusterWatch {
@@ -61,6 +78,7 @@ impl ClusterWatch {
             unchanged,
             nodes: nodes.unwrap_or_else(|| Watch::start(api, Path::nodes())),
             workloads: required.iter().map(|kind| (*kind, Watch::start(api, kind.path(namespace)))).collect(),
+            indexed: Rc::default(),
         };
         watch.tell(watch.unchanged.clone());
         watch.pod_changes.take_history();
@@ -70,6 +88,11 @@ impl ClusterWatch {
         let others = WorkloadKind::ALL.into_iter().filter(|kind| !required.contains(kind));
         watch.workloads.extend(others.map(|kind| (kind, Watch::start_if_permitted(api, kind.path(namespace)))));
         api.loaded().await?;
+        for (kind, workloads) in &watch.workloads {
+            let feed = WorkloadFeed(*kind, watch.indexed.clone());
+            feed.listed(&workloads.all());
+            workloads.tell(feed);
+        }
         Ok(watch.into())
     }
 
@@ -101,9 +124,10 @@ impl ClusterWatch {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let mut cluster = Snapshot { pods: self.pods(), nodes: self.nodes.all(), ..Snapshot::default() };
-        for (kind, watch) in &self.workloads {
-            cluster.add_workloads(*kind, watch.all());
+        let mut cluster = Snapshot { pods: self.pods(), nodes: self.nodes.all(), ..self.indexed.borrow().clone() };
+        // A watch that has ended tells its listeners nothing more.
+        for (kind, _) in self.workloads.iter().filter(|(_, watch)| watch.failure().is_some()) {
+            cluster.forget_workloads(*kind);
         }
         cluster
     }

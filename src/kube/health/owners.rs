@@ -18,14 +18,13 @@ pub struct OwnerScales(BTreeMap<OwnerKey, (Option<u32>, Instant)>);
 
 impl OwnerScales {
     /// `recorded`, lowered for the owners that now want less.
-    pub fn due(&self, recorded: &[ExpectedReplicas]) -> Vec<ExpectedReplicas> {
-        let wanted = |expected: &ExpectedReplicas| {
-            self.0.get(&expected.owner).and_then(|(wanted, _)| *wanted).unwrap_or(u32::MAX)
-        };
+    pub fn due(&self, mut recorded: Vec<ExpectedReplicas>) -> Vec<ExpectedReplicas> {
+        for expected in &mut recorded {
+            if let Some((Some(wanted), _)) = self.0.get(&expected.owner) {
+                expected.ready = expected.ready.min(*wanted);
+            }
+        }
         recorded
-            .iter()
-            .map(|expected| ExpectedReplicas { ready: expected.ready.min(wanted(expected)), ..expected.clone() })
-            .collect()
     }
 
     /// The owners that were found to be deleted, or to want no pods.

@@ -35,7 +35,7 @@ impl Listener<Pod> for Rc<RivalPods> {
         pods.iter().for_each(|pod| self.changed(pod, true));
     }
 
-    fn changed(&self, pod: &Pod, exists: bool) {
+    fn changed(&self, pod: &Rc<Pod>, exists: bool) {
         let mut known = self.0.borrow_mut();
         known.retain(|(uid, ..)| *uid != pod.uid);
         known.extend(Rival::of_pod(pod).filter(|_| exists).map(|(node, rival)| (pod.uid.clone(), node, rival)));

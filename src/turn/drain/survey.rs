@@ -67,7 +67,7 @@ impl RuleInputs<'_> {
         }
         let mut last_tries = self.jobs.last_tries(due, &going, !self.options.disable_eviction).await?;
 
-        let (mut selectors, mut budget_sizes) = (BTreeMap::new(), BTreeMap::new());
+        let mut selectors = BTreeMap::new();
         for pod in due {
             let (owner, budgets) = (site.cluster.owner_of(pod), self.rules(goal).budgets_of(pod));
             let is_service = pod.is_service_replica(!budgets.is_empty());
@@ -83,8 +83,7 @@ impl RuleInputs<'_> {
                 last_try: last_tries.remove(&pod.uid),
                 // One that is broken has nothing to lose, and a new start may be its cure.
                 is_only_replica: is_service && why_stuck(pod).is_none() && site.size_of(&owner, pod) == 1,
-                budget_size: (budgets.first())
-                    .and_then(|it| *budget_sizes.entry(it.id()).or_insert_with(|| site.size_under(it))),
+                budget_size: budgets.first().and_then(|it| site.size_under(it)),
                 webhook: (locked.min_by_key(|webhook| webhook.is_conditional))
                     .map(|webhook| LockedWebhook { words: webhook.deadlock(), is_conditional: webhook.is_conditional }),
                 ..Surroundings::default()

@@ -56,6 +56,7 @@ struct Question<'a> {
     /// The call's own node first, then the rest of its batch.
     going: &'a [String],
     out: &'a [Out],
+    servers: &'a [&'a str],
     /// Whether `out` includes the nodes that are merely down or with a rival, and so may come back by themselves.
     with_down_nodes: bool,
 }
@@ -64,9 +65,13 @@ impl Admission<'_> {
     pub fn admit(&self, ledger: &Ledger, going: &[String]) -> Result<(), Refusal> {
         let all = self.others_out(ledger, going);
         let by_rolls: Vec<_> = all.iter().filter(|out| !out.why.can_mend()).cloned().collect();
+        let known = self.nodes.iter().filter(|node| node.server).map(|node| node.name.as_str());
+        // The claim remembers a server that only the claiming run knew to be one.
+        let claimed = ledger.claims.iter().filter(|(_, claim)| claim.server).map(|(node, _)| node.as_str());
+        let servers = &Vec::from_iter(known.chain(claimed));
         // What waiting cannot cure is looked for first, so that it is refused at once.
         for (out, with_down_nodes) in [(&by_rolls, false), (&all, true)] {
-            let question = Question { admission: *self, ledger, going, out, with_down_nodes };
+            let question = Question { admission: *self, ledger, going, out, servers, with_down_nodes };
             RULES.iter().find_map(|rule| rule(&question)).map_or(Ok(()), Err)?;
         }
         Ok(())
@@ -109,10 +114,8 @@ impl Admission<'_> {
 }
 
 impl Question<'_> {
-    /// The claim remembers a server that only the claiming run knew to be one.
     fn is_server(&self, name: &str) -> bool {
-        self.admission.node(name).is_some_and(|node| node.server)
-            || self.ledger.claims.get(name).is_some_and(|claim| claim.server)
+        self.servers.contains(&name)
     }
 
     fn server_goes(&self) -> bool {
@@ -154,7 +157,7 @@ fn server_not_alone(question: &Question<'_>) -> Option<Refusal> {
 }
 
 fn too_many_out(question: &Question<'_>) -> Option<Refusal> {
-    let Question { admission, ledger, going, out, with_down_nodes } = *question;
+    let Question { admission, ledger, going, out, with_down_nodes, .. } = *question;
     let is_not_ready =
         |name: &String| admission.node(name).is_some_and(|it| matches!(it.down, Some(Down::NotReady(_))));
     // Restarting a node that is down takes nothing more out, and two such would otherwise block each other.

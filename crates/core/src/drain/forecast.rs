@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::{DrainOptions, Rules, SurgeMode, floor, operator_budgets, rollout};
 use crate::findings::{Blocker, Costs, Obstacle, PodNote};
 use crate::gather::Gather;
-use crate::health::{InterruptionReason, OwnerKey, Snapshot};
+use crate::health::{InterruptionReason, OwnerKey, PodsByOwner, Snapshot};
 use crate::model::{Budget, Pod};
 use crate::order::Order;
 use crate::placement::{NoPlace, Placement};
@@ -68,8 +68,7 @@ pub struct Model<'a> {
     cluster: &'a Snapshot,
     /// Those of the node whose turn it is.
     pub options: &'a DrainOptions,
-    /// The live pods of each workload that should have a ready one.
-    replicas: BTreeMap<OwnerKey, Vec<&'a Rc<Pod>>>,
+    pods: PodsByOwner,
     batch: Vec<String>,
     /// The UIDs of the pods that the batch has moved.
     moved: HashSet<Box<str>>,
@@ -79,11 +78,15 @@ pub struct Model<'a> {
 
 impl<'a> Model<'a> {
     pub fn new(cluster: &'a Snapshot, options: &'a DrainOptions, placement: Placement) -> Self {
-        let mut replicas = BTreeMap::<_, Vec<_>>::new();
-        let live = cluster.pods.all().into_iter().filter(|pod| pod.is_replica() && pod.is_live());
-        live.for_each(|pod| replicas.entry(cluster.owner_of(pod)).or_default().push(pod));
         let (batch, moved, stranded) = Default::default();
-        Self { placement, cluster, options, replicas, batch, moved, stranded }
+        Self { placement, cluster, options, pods: PodsByOwner::new(cluster.pods.clone()), batch, moved, stranded }
+    }
+
+    /// The live pods of a workload that should have a ready one. None if it has none.
+    fn replicas(&self, owner: &OwnerKey) -> Option<Vec<&Rc<Pod>>> {
+        let mut pods = self.pods.related_to(owner);
+        pods.retain(|pod| pod.is_replica() && pod.is_live() && self.cluster.owner_of(pod) == *owner);
+        Some(pods).filter(|pods| !pods.is_empty())
     }
 
     /// Brings the last batch back, and takes these nodes out.
@@ -155,7 +158,8 @@ impl<'a> Model<'a> {
             }
         }
         for (owner, pods) in away.into_iter().filter(|_| self.options.keeps_available()) {
-            let (all, workload) = (self.replicas.get(&owner).map_or(0, Vec::len), self.cluster.workloads.get(&owner));
+            let (all, workload) =
+                (self.replicas(&owner).map_or(0, |pods| pods.len()), self.cluster.workloads.get(&owner));
             let size = workload.map_or(all as u32, |it| it.wanted());
             let (least, left) = (floor(&owner, workload.map(|it| &**it), size), size.saturating_sub(pods.len() as u32));
             if (1..least).contains(&left) {
@@ -199,7 +203,7 @@ impl<'a> Model<'a> {
         let by_owner: BTreeMap<_, _> = victims.iter().map(|pod| (self.cluster.owner_of(pod), *pod)).gather();
         let survives = |pod: &&Rc<Pod>| pod.ready && victims.iter().all(|victim| victim.uid != pod.uid);
         for (owner, last) in by_owner.into_iter().filter(|(_, pod)| pod.ready && !pod.is_work(false)) {
-            if self.replicas.get(&owner).is_some_and(|pods| !pods.iter().any(survives)) {
+            if self.replicas(&owner).is_some_and(|pods| !pods.iter().any(survives)) {
                 forecast.interruptions.push(Expected::without_eviction(owner, last, InterruptionReason::Preempted));
             }
         }
@@ -219,7 +223,7 @@ impl<'a> Model<'a> {
 
     /// `last` is the owner's last ready pod to leave the node.
     fn interruption(&self, owner: &OwnerKey, last: &Pod, node: &str) -> Option<InterruptionReason> {
-        let pods = self.replicas.get(owner)?;
+        let pods = self.replicas(owner)?;
         let size = self.cluster.workloads.get(owner).map_or(pods.len() as u32, |workload| workload.wanted());
         let waits = self.options.keeps_available();
         let serves_meanwhile = |other: &Pod| {
@@ -252,7 +256,7 @@ impl<'a> Model<'a> {
                 pod.ready && !returns(pod) && self.placement.node_of(pod).is_some_and(|on| !is_out(on) || !stays(pod))
             };
             let is_known = forecast.interruptions.iter().any(|it| it.owner == owner);
-            if !is_known && self.replicas.get(&owner).is_some_and(|pods| !pods.iter().any(|pod| survives(pod))) {
+            if !is_known && self.replicas(&owner).is_some_and(|pods| !pods.iter().any(|pod| survives(pod))) {
                 forecast.interruptions.push(Expected::without_eviction(owner, last, InterruptionReason::Rebooted));
             }
         }

@@ -1,27 +1,22 @@
 //! The cluster around the pods that are surveyed. Pure. A plan asks about every node, so each index is built once.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::Webhook;
 use super::consent::selector_for;
 use crate::gather::Gather;
-use crate::health::{OwnerKey, Snapshot};
+use crate::health::{OwnerKey, PodsByOwner, Snapshot};
 use crate::model::{Budget, Pod};
-
-/// A namespace, and the UID of a controller in it.
-type ControllerKey<'a> = (&'a str, Option<&'a str>);
-
-fn controller_key(pod: &Pod) -> ControllerKey<'_> {
-    (&pod.namespace, pod.controller.as_ref().map(|controller| &*controller.uid))
-}
 
 pub struct Site<'a> {
     pub cluster: &'a Snapshot,
     pub webhooks: &'a [Webhook],
     live_by_namespace: OnceCell<HashMap<&'a str, Vec<&'a Rc<Pod>>>>,
-    live_by_controller: OnceCell<HashMap<ControllerKey<'a>, u32>>,
+    by_owner: PodsByOwner,
+    /// By budget.
+    sizes_under: RefCell<BTreeMap<String, Option<u32>>>,
     refused: OnceCell<BTreeMap<OwnerKey, &'a Rc<Pod>>>,
 }
 
@@ -31,7 +26,8 @@ impl<'a> Site<'a> {
             cluster,
             webhooks,
             live_by_namespace: OnceCell::new(),
-            live_by_controller: OnceCell::new(),
+            by_owner: PodsByOwner::new(cluster.pods.clone()),
+            sizes_under: RefCell::default(),
             refused: OnceCell::new(),
         }
     }
@@ -53,20 +49,21 @@ impl<'a> Site<'a> {
         if let Some(workload) = self.cluster.workloads.get(owner) {
             return workload.wanted();
         }
-        let counts = self.live_by_controller.get_or_init(|| {
-            let mut counts = HashMap::new();
-            for pod in self.cluster.pods.all().into_iter().filter(|pod| pod.is_live()) {
-                *counts.entry(controller_key(pod)).or_default() += 1;
-            }
-            counts
-        });
-        counts.get(&controller_key(pod)).copied().unwrap_or_default()
+        fn controller(pod: &Pod) -> Option<&str> {
+            pod.controller.as_ref().map(|controller| &*controller.uid)
+        }
+        self.live_pods_of(owner).filter(|other| controller(other) == controller(pod)).count() as u32
+    }
+
+    fn live_pods_of(&self, owner: &OwnerKey) -> impl Iterator<Item = &Rc<Pod>> {
+        let related = self.by_owner.related_to(owner).into_iter();
+        related.filter(move |pod| pod.is_live() && self.cluster.owner_of(pod) == *owner)
     }
 
     /// For a terminating pod: whether its workload has yet to create the next one.
     pub fn lacks_replacement_of(&self, pod: &Pod) -> bool {
         let owner = self.cluster.owner_of(pod);
-        let live = self.neighbours(&pod.namespace).filter(|other| self.cluster.owner_of(other) == owner).count();
+        let live = self.live_pods_of(&owner).count();
         self.cluster.workloads.get(&owner).is_some_and(|workload| live < workload.wanted() as usize)
     }
 
@@ -83,9 +80,11 @@ impl<'a> Site<'a> {
     /// How many pods the workloads under a budget want. None unless all are of built-in kinds, since nobody knows what
     /// an operator will do.
     pub fn size_under(&self, budget: &Budget) -> Option<u32> {
-        let covered = self.neighbours(&budget.metadata.namespace).filter(|pod| budget.covers(pod));
-        let owners: BTreeSet<_> = covered.map(|pod| self.cluster.owner_of(pod)).gather();
-        owners.iter().map(|owner| Some(self.cluster.workloads.get(owner)?.wanted())).sum()
+        *self.sizes_under.borrow_mut().entry(budget.id()).or_insert_with(|| {
+            let covered = self.neighbours(&budget.metadata.namespace).filter(|pod| budget.covers(pod));
+            let owners: BTreeSet<_> = covered.map(|pod| self.cluster.owner_of(pod)).gather();
+            owners.iter().map(|owner| Some(self.cluster.workloads.get(owner)?.wanted())).sum()
+        })
     }
 
     /// The selector with which a user would consent to a loss in this pod's workload.

@@ -2,49 +2,11 @@
 //!
 //! There can be very many, so nothing is stored or unpacked for one until something happens to it.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{OwnerKey, PodIndex, Snapshot};
-use crate::model::Pod;
-
-/// The cluster's pods as they were when a call began to measure.
-#[derive(Default)]
-pub struct EarlierPods {
-    pods: PodIndex,
-    /// Those that are not saved ones, by namespace and owner. A drain asks for many owners, one at a time.
-    sorted: OnceCell<Vec<Rc<Pod>>>,
-}
-
-impl EarlierPods {
-    pub fn new(pods: PodIndex) -> Self {
-        Self { pods, sorted: OnceCell::new() }
-    }
-
-    pub fn all(&self) -> Vec<&Rc<Pod>> {
-        self.pods.all()
-    }
-
-    /// Every pod of the owner, and few others.
-    pub fn related_to(&self, owner: &OwnerKey) -> Vec<&Rc<Pod>> {
-        fn key(pod: &Pod) -> (&str, &str) {
-            (&pod.namespace, pod.owner_name())
-        }
-        let sorted = self.sorted.get_or_init(|| {
-            let mut pods = self.pods.read.clone();
-            pods.sort_unstable_by(|a, b| key(a).cmp(&key(b)));
-            pods
-        });
-        let (namespace, name) = (owner.namespace.as_str(), owner.name.as_str());
-        let from_the_first = &sorted[sorted.partition_point(|pod| key(pod) < (namespace, name))..];
-        let read =
-            from_the_first.iter().take_while(|pod| *pod.namespace == *namespace && pod.owner_name().starts_with(name));
-        read.chain(self.pods.saved.of_owners(&[(namespace, name)])).collect()
-    }
-}
+use super::{OwnerKey, Snapshot};
 
 /// The workloads that want no pods, as hashes of a bounded range, so that any number of them fits a claim. A workload
 /// that shares a hash with one of them is only measured while a call watches.

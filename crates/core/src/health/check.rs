@@ -113,7 +113,7 @@ pub fn check_cluster(
     cluster.not_yet_available(now).for_each(|pod| check.note_not_yet_available(pod));
     cluster.nodes.iter().for_each(|node| check.check_node(node));
     let counted = recount(cluster, in_doubt);
-    for (owner, workload) in &cluster.workloads {
+    for (owner, workload) in cluster.workloads.iter() {
         check.check_workload(
             owner,
             workload,
@@ -384,12 +384,8 @@ impl HealthCheck<'_> {
     /// lags and custom resources have no standard status.
     fn check_expected_replicas(&self, verdict: &mut Verdict) {
         let expected_replicas = self.exemptions.expected_replicas;
-        let by_owner: BTreeMap<_, _> = expected_replicas.iter().map(|expected| (&expected.owner, expected)).gather();
-        let related = self.cluster.pods.related_to(by_owner.keys().copied());
-        let ready = self.cluster.count_by_owner(related.into_iter().filter(|pod| {
-            !self.parked.contains_key(&*pod.node)
-                && by_owner.get(&self.cluster.owner_of(pod)).is_some_and(|expected| expected.is_met_by(pod))
-        }));
+        let owners = &mut expected_replicas.iter().map(|expected| &expected.owner);
+        let pods = self.cluster.pods_of(&self.cluster.pods, owners, &|pod| !self.parked.contains_key(&*pod.node));
         for expected @ ExpectedReplicas { owner, ready: before, .. } in expected_replicas {
             let workload = self.cluster.workloads.get(owner);
             let due = match workload {
@@ -397,7 +393,7 @@ impl HealthCheck<'_> {
                 None if !expected.is_watched() && self.filter.admits_namespace(&owner.namespace) => *before,
                 _ => 0,
             };
-            let has = ready.get(owner).copied().unwrap_or(0);
+            let has = pods[owner].iter().filter(|pod| expected.is_met_by(pod)).count() as u32;
             let excused = self.allowance(owner) - self.not_for_the_roll.get(owner).copied().unwrap_or(0);
             let available = self.available(owner, has);
             if available + excused >= due || verdict.unhealthy.iter().any(|finding| owner.is_subject_of(finding)) {

@@ -7,9 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::bystanders::EarlierPods;
 use super::missed_outages::possibly_lost;
-use super::{ExpectedReplicas, OwnerKey, PodIndex, Record, Snapshot, why_stuck};
+use super::{ExpectedReplicas, OwnerKey, PodIndex, PodsByOwner, Record, Snapshot, why_stuck};
 use crate::gather::Gather;
 use crate::model::{Phase, Pod, Stamp};
 use crate::text;
@@ -101,7 +100,7 @@ pub struct InterruptionLog {
     /// The owners that had no ready pod to lose, or want none any more.
     passed_over: BTreeSet<OwnerKey>,
     /// It is still true of each owner that is neither in `workloads` nor passed over.
-    earlier: EarlierPods,
+    earlier: PodsByOwner,
     /// The recorded owners whose services are known only by their budgets.
     by_budget: BTreeMap<OwnerKey, ExpectedReplicas>,
     /// The workloads without their pods, to find a pod's owner.
@@ -116,7 +115,8 @@ pub struct InterruptionLog {
 struct Tracked {
     interruption: Interruption,
     replicas: u32,
-    ready: BTreeSet<Box<str>>,
+    /// The UIDs of its ready pods. Most have one or two, for which a set would take several times the memory.
+    ready: Vec<Box<str>>,
     /// It had no pod on the node.
     is_bystander: bool,
     /// An operator has deleted its last pod, and made no other. That is how a deletion or a scaling to 0 looks.
@@ -125,7 +125,7 @@ struct Tracked {
 
 impl Tracked {
     fn new(interruption: Interruption, replicas: u32, is_bystander: bool) -> Self {
-        Self { interruption, replicas, ready: BTreeSet::new(), is_bystander, seems_unwanted: false }
+        Self { interruption, replicas, ready: Vec::new(), is_bystander, seems_unwanted: false }
     }
 
     fn was_interrupted(&self) -> bool {
@@ -141,8 +141,20 @@ impl InterruptionLog {
         self.mates = turn.batch.iter().filter(|node| *node != turn.node).cloned().collect();
         let by_budget = turn.record.owners.iter().filter(|it| it.services_but_for.is_some());
         self.by_budget = by_budget.map(|it| (it.owner.clone(), it.clone())).collect();
-        self.earlier = EarlierPods::new(cluster.pods.clone());
+        self.earlier = PodsByOwner::new(cluster.pods.clone());
 
+        self.track_own(turn, cluster);
+        if let Some(since) = turn.since {
+            self.track_missed(cluster, possibly_lost(cluster, turn.record, since));
+        }
+        self.last_look = self.last_look.max(Some(turn.last_look));
+        self.is_watching = true;
+        self.note_all(&cluster.pods, now);
+        self.forget_unwanted(cluster);
+    }
+
+    /// The workloads that have or had a pod on the node, and those that earlier calls have tracked.
+    fn track_own(&mut self, turn: Measured<'_>, cluster: &Snapshot) {
         // A DaemonSet with several ready pods is left to be a bystander, which saves unpacking one pod for each node.
         let is_widespread = |pod: &Pod| {
             pod.is_daemon() && cluster.workloads.get(&cluster.owner_of(pod)).is_some_and(|set| set.ready() > 1)
@@ -151,42 +163,36 @@ impl InterruptionLog {
             cluster.pods_on(turn.node).filter(|pod| self.is_service(pod) && pod.is_live() && !is_widespread(pod));
         let here = cluster.count_by_owner(here);
         let tracked = turn.record.owners.iter().map(|it| &it.owner).chain(turn.stored.iter().map(|it| &it.owner));
-        let mut related = cluster.pods.related_to(here.keys().chain(tracked));
-        related.retain(|pod| pod.is_live() && self.is_service(pod));
-        let related = || related.iter().copied();
-        let (live, ready) =
-            (cluster.count_by_owner(related()), cluster.count_by_owner(related().filter(|it| it.ready)));
-        let elsewhere = cluster.count_by_owner(related().filter(|pod| pod.ready && *pod.node != *turn.node));
+        let is_counted = |pod: &Pod| pod.is_live() && self.is_service(pod);
+        let live = cluster.pods_of(&cluster.pods, &mut here.keys().chain(tracked), &is_counted);
+        let ready_of = |owner: &OwnerKey| live.get(owner).into_iter().flatten().filter(|pod| pod.ready);
 
         // A workload that was down before the turn is not the roll's doing. The oldest records count work too.
         let recorded = turn.record.owners.iter().filter(|it| it.ready > 0 && (it.long_running_only || it.is_watched()));
-        let serving = here.keys().filter(|owner| ready.contains_key(owner));
+        let serving = here.keys().filter(|owner| ready_of(owner).next().is_some());
         let fresh = recorded.map(|it| &it.owner).chain(serving).cloned().map(Interruption::of);
         let in_record: BTreeSet<_> = turn.record.owners.iter().map(|it| &it.owner).gather();
         for interruption in turn.stored.iter().cloned().chain(fresh) {
             let owner = interruption.owner.clone();
             let wanted = cluster.workloads.get(&owner).map(|workload| workload.wanted());
-            let replicas = wanted.or(live.get(&owner).copied()).unwrap_or(1);
+            let replicas = wanted.or(live.get(&owner).map(|pods| pods.len().max(1) as u32)).unwrap_or(1);
             let is_bystander = !here.contains_key(&owner) && !in_record.contains(&owner);
             let tracked = Tracked::new(interruption, replicas, is_bystander);
             self.workloads.entry(owner).or_insert(tracked);
         }
-        if let Some(since) = turn.since {
-            self.track_missed(cluster, possibly_lost(cluster, turn.record, since));
-        }
         for (owner, tracked) in self.workloads.iter_mut().filter(|_| turn.rebooted.is_some()) {
-            if here.contains_key(owner) && !elsewhere.contains_key(owner) {
+            if here.contains_key(owner) && ready_of(owner).all(|pod| *pod.node == *turn.node) {
                 tracked.interruption.begin(turn.last_look, InterruptionReason::Rebooted);
             }
         }
-        self.last_look = self.last_look.max(Some(turn.last_look));
-        self.is_watching = true;
-        self.note_all(&cluster.pods, now);
-        self.forget_unwanted(cluster);
     }
 
     /// `owners` had a ready pod when the turn began.
     fn track_missed(&mut self, cluster: &Snapshot, owners: BTreeSet<OwnerKey>) {
+        // The pods of a whole batch are not unpacked for nothing.
+        if owners.is_empty() {
+            return;
+        }
         let on_mates = cluster.count_by_owner(self.mates.iter().flat_map(|node| cluster.pods_on(node)));
         for owner in owners.into_iter().filter(|owner| !on_mates.contains_key(owner)) {
             self.workloads.entry(owner.clone()).or_insert_with(|| Tracked::new(Interruption::of(owner), 1, true));
@@ -245,11 +251,11 @@ impl InterruptionLog {
         let is_watched = self.owners.workloads.contains_key(&owner);
         let Some(tracked) = self.workloads.get_mut(&owner) else { return };
         tracked.seems_unwanted &= is_deleted;
+        tracked.ready.retain(|uid| *uid != pod.uid);
         if is_ready {
-            tracked.ready.insert(pod.uid.clone());
+            tracked.ready.push(pod.uid.clone());
             return tracked.interruption.end(now);
         }
-        tracked.ready.remove(&pod.uid);
         if !tracked.ready.is_empty() {
             return;
         }
@@ -273,14 +279,12 @@ impl InterruptionLog {
             self.track_bystander(owner);
         }
         self.note_all(&pods, now);
-        self.earlier = EarlierPods::new(pods);
+        self.earlier = PodsByOwner::new(pods);
     }
 
     fn note_all(&mut self, pods: &PodIndex, now: Timestamp) {
         let last_look = self.last_look.replace(now).unwrap_or(now).min(now);
-        let mut related = pods.related_to(self.workloads.keys());
-        related.retain(|pod| self.is_service(pod));
-        let mut by_owner = self.owners.group_by_owner(related);
+        let mut by_owner = self.owners.pods_of(pods, &mut self.workloads.keys(), &|pod| self.is_service(pod));
         let mut workloads = std::mem::take(&mut self.workloads);
         for (owner, tracked) in workloads.iter_mut().filter(|(owner, _)| !self.passed_over.contains(owner)) {
             let pods = by_owner.remove(owner).unwrap_or_default();
@@ -333,7 +337,7 @@ impl InterruptionLog {
     pub fn pause(&mut self, now: Timestamp) {
         self.count_until(now);
         self.is_watching = false;
-        self.earlier = EarlierPods::default();
+        self.earlier = PodsByOwner::default();
     }
 
     pub fn count_until(&mut self, now: Timestamp) {

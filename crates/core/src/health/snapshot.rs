@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use super::PodIndex;
 use super::owner_key::OwnerKey;
-use crate::model::{Budget, Node, Pod, Stamp, Workload, WorkloadKind};
+use crate::gather::Gather;
+use crate::model::{Budget, Node, Pod, Resource, Stamp, Workload, WorkloadKind};
 
 /// The years 2020 to 2099, in minutes since 1970.
 const SCHEDULED_MINUTES: Range<u32> = 26_297_280..68_374_080;
@@ -21,7 +22,8 @@ pub fn schedule_in(job: &str) -> Option<&str> {
 pub struct Snapshot {
     pub pods: PodIndex,
     pub nodes: Vec<Rc<Node>>,
-    pub workloads: BTreeMap<OwnerKey, Rc<Workload>>,
+    /// Shared, since a wait takes a snapshot at every change.
+    pub workloads: Rc<BTreeMap<OwnerKey, Rc<Workload>>>,
     /// The DaemonSets of other API groups that could be read. None stands for one that was deleted.
     pub other_daemon_sets: BTreeMap<OwnerKey, Option<Rc<Workload>>>,
     /// Empty, unless a record is to be taken that needs them.
@@ -32,10 +34,21 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn add_workloads(&mut self, kind: WorkloadKind, workloads: Vec<Rc<Workload>>) {
-        let key =
-            |workload: &Workload| OwnerKey::new(kind.name(), &workload.metadata.namespace, &workload.metadata.name);
-        let living = workloads.into_iter().filter(|workload| workload.metadata.deletion_timestamp.is_none());
-        self.workloads.extend(living.map(|workload| (key(&workload), workload)));
+        workloads.iter().for_each(|workload| self.note_workload(kind, workload, true));
+    }
+
+    pub fn note_workload(&mut self, kind: WorkloadKind, workload: &Rc<Workload>, exists: bool) {
+        let (metadata, workloads) = (&workload.metadata, Rc::make_mut(&mut self.workloads));
+        let owner = OwnerKey::new(kind.name(), &metadata.namespace, &metadata.name);
+        if exists && workload.is_needed() && metadata.deletion_timestamp.is_none() {
+            workloads.insert(owner, workload.clone());
+        } else {
+            workloads.remove(&owner);
+        }
+    }
+
+    pub fn forget_workloads(&mut self, kind: WorkloadKind) {
+        Rc::make_mut(&mut self.workloads).retain(|owner, _| !owner.is(kind.name()));
     }
 
     pub fn node(&self, name: &str) -> Option<&Rc<Node>> {
@@ -82,6 +95,21 @@ impl Snapshot {
     pub fn group_by_owner<'a>(&self, pods: Vec<&'a Rc<Pod>>) -> BTreeMap<OwnerKey, Vec<&'a Pod>> {
         let mut by_owner = BTreeMap::<_, Vec<&Pod>>::new();
         pods.into_iter().for_each(|pod| by_owner.entry(self.owner_of(pod)).or_default().push(pod));
+        by_owner
+    }
+
+    /// Each of the `owners`, with those of its `pods` that are counted. Unlike `group_by_owner` it makes no new keys,
+    /// which would take 5 MB for a large batch.
+    pub fn pods_of<'a>(
+        &self,
+        pods: &'a PodIndex,
+        owners: &mut dyn Iterator<Item = &OwnerKey>,
+        is_counted: &dyn Fn(&Pod) -> bool,
+    ) -> BTreeMap<OwnerKey, Vec<&'a Pod>> {
+        let mut by_owner: BTreeMap<_, Vec<&Pod>> = owners.map(|owner| (owner.clone(), Vec::new())).gather();
+        for pod in pods.related_to(by_owner.keys()).into_iter().filter(|pod| is_counted(pod)) {
+            by_owner.get_mut(&self.owner_of(pod)).into_iter().for_each(|own| own.push(pod));
+        }
         by_owner
     }
 

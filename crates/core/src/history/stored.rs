@@ -1,5 +1,8 @@
 //! The ledger as `state.json`: format 2, and the migration from format 1. docs/reference/stored.md describes it.
 
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Ledger;
@@ -27,18 +30,28 @@ impl From<serde_json::Error> for Unreadable {
 }
 
 pub fn decode(content: &str) -> Result<Ledger, Unreadable> {
-    let mut stored: serde_json::Map<String, Value> = serde_json::from_slice(content.as_bytes())?;
-    match stored.remove("version").unwrap_or_default() {
-        version if version == 1 => stored.get_mut("claims").into_iter().for_each(migrate_claims),
-        version if version == VERSION => {}
-        version => return Err(Unreadable::Version(version)),
+    // Each call of a batch reads every claim many times, so the rest is not built twice.
+    let sections: BTreeMap<String, &RawValue> = serde_json::from_slice(content.as_bytes())?;
+    let section = |name| serde_json::from_slice::<Value>(sections.get(name).map_or("null", |it| it.get()).as_bytes());
+    let version = section("version")?;
+    if version != 1 && version != VERSION {
+        return Err(Unreadable::Version(version));
     }
-    let mut needs: Vec<String> = stored.remove("needs").map(serde_json::from_value).transpose()?.unwrap_or_default();
+    let mut needs: Vec<String> =
+        if sections.contains_key("needs") { serde_json::from_value(section("needs")?)? } else { Vec::new() };
     needs.retain(|need| ![PAUSE, ANNEXES, ROLLBACK].contains(&need.as_str()));
     if !needs.is_empty() {
         return Err(Unreadable::Needs(needs));
     }
-    Ok(crate::model::from_json(&stored.into())?)
+    let mut ledger: Ledger = if version == VERSION {
+        serde_json::from_slice(content.as_bytes())?
+    } else {
+        let mut stored: Value = serde_json::from_slice(content.as_bytes())?;
+        stored.get_mut("claims").into_iter().for_each(migrate_claims);
+        crate::model::from_json(&stored)?
+    };
+    ledger.unknown.retain(|name, _| name != "version" && name != "needs");
+    Ok(ledger)
 }
 
 pub fn encode(ledger: &Ledger) -> String {

@@ -137,13 +137,17 @@ impl Rows {
         self.group_starts[group]..self.group_starts[group + 1]
     }
 
+    fn group_of(&self, row: usize) -> usize {
+        self.group_starts.partition_point(|start| *start <= row) - 1
+    }
+
     fn uid(&self, row: usize) -> u128 {
         u128::from_be_bytes(self.columns.uids.as_chunks().0[row])
     }
 
     fn row(&self, row: usize) -> (Row<'_>, &Group) {
         let columns = &self.columns;
-        let group = &columns.groups[self.group_starts.partition_point(|start| *start <= row) - 1];
+        let group = &columns.groups[self.group_of(row)];
         let row = Row {
             group: (&group.namespace, &group.owner, &group.template, group.is_quiet),
             name: &columns.names[self.name_starts[row]..self.name_starts[row + 1]],
@@ -157,6 +161,7 @@ impl Rows {
 
     fn pod(&self, row: usize) -> &Rc<Pod> {
         self.unpacked[row].get_or_init(|| {
+            let sibling = self.unpacked[self.group_starts[self.group_of(row)]].get();
             let (row, group) = self.row(row);
             let own = Own {
                 name: row.name.into(),
@@ -165,6 +170,9 @@ impl Rows {
                 node: row.node.into(),
                 ready_changed: (row.ready_changed != 0).then_some(Stamp { seconds: row.ready_changed.cast_signed() }),
             };
+            if let Some(pod) = sibling.and_then(|sibling| own.like(sibling)) {
+                return pod.into();
+            }
             // Its checksum has held. To try every template beforehand would cost more than the rest of the table.
             let pod = own.with(&group.template).expect("delete the file ~/.noderoll/pods.gz, which was edited");
             Pod::new(pod, group.template.clone()).into()
