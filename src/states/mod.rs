@@ -85,7 +85,7 @@ async fn perform(cx: &Context, task: &mut Task) -> Outcome<Success> {
         Task::Drained { name, holder, drain, health } => {
             drained::drained(cx, name, holder, (drain, Goal::Drained), health).await
         }
-        Task::Prepared { name, roll } => prepared::prepared(cx, name, roll).await,
+        Task::Prepared { name, roll } => prepared::prepared(cx, name, roll, false).await,
         Task::Confirmed { name, roll, by_command } => confirmed::confirmed(cx, name, roll, *by_command).await,
         Task::Restarted { restart } => restarted::restarted(cx, restart).await,
         Task::Proved { name, roll, restarted_at } => {

@@ -11,7 +11,8 @@ use crate::turn::{
     LocalMember, adopt, agentless, already_done, needs, note_remaining, remaining, skip, skip_preparing, take_out,
 };
 
-pub async fn prepared(cx: &Context, name: &str, options: &mut RollOptions) -> Outcome<Success> {
+/// `is_checked_again` if nothing is done to the node before a `confirmed`.
+pub async fn prepared(cx: &Context, name: &str, options: &mut RollOptions, is_checked_again: bool) -> Outcome<Success> {
     if options.skip_api {
         skip_preparing(cx);
         return Ok(Success::Unchecked);
@@ -28,7 +29,10 @@ pub async fn prepared(cx: &Context, name: &str, options: &mut RollOptions) -> Ou
         Remaining::Restart => {
             // `restarted` has no credentials, so this Event is the last before the node goes down.
             let mut licensing = take_out(turn, LocalMember::Later).await?;
-            let licence = licensing.run(false, Some("ReadyToRestart")).await?;
+            let licence = match is_checked_again && !cx.check_mode {
+                true => licensing.end_drain("ReadyToRestart").await?,
+                false => licensing.run(false, Some("ReadyToRestart")).await?,
+            };
             note_remaining(cx, Remaining::Restart);
             let has_unasked = licence.quorum.is_some_and(|quorum| !quorum.confirmed && quorum.members > 0);
             if has_unasked && !turn.options.run.follows_steps {

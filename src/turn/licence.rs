@@ -76,27 +76,8 @@ impl<'a> Licensing<'a> {
     pub async fn run(&mut self, confirmed: bool, mut event: Option<&str>) -> Outcome<PassedCheck> {
         let (turn, mut slow_looks) = (self.turn, self.turn.options.late_restarts + self.passed_checks);
         loop {
-            self.claim.wait_for_cordon().await;
-            self.drain().await?;
-            self.load_balancers.wait(&self.claim, || self.nodes.all()).await?;
-            self.gates.wait().await?;
-            // This comes before the last look, so that it cannot make a licence older.
-            if let (Some(saved), NodeSource::Monitor(monitor)) = (self.saved_pods.take(), &self.nodes) {
-                saved.save(&monitor.cluster, turn.progress()).await;
-            }
-            if !self.wait_for_admission().await? {
-                continue;
-            }
-            let looked = Instant::now();
-            let drained = self.drain.decide(&self.nodes.all(), &turn.options.batch)?;
-            let lost_work = self.work_lost_at_reboot(drained).await?;
-            let baseline = Some(match turn.node.agentless {
-                Some(address) => agentless::read_baseline(turn, address).await?,
-                None => read_baseline(turn.api, turn.progress(), turn.name()).await?,
-            });
-            let attempt = Attempt { baseline, drained: drained == Drained::Yes, confirmed, passed: None };
-            let mut licence = PassedCheck { drained, quorum: self.admission.quorum(), attempt, send_by: looked };
-            let valid_for = backoff(LICENCE, slow_looks, LONGEST_LICENCE);
+            let (mut licence, lost_work) = self.drain_and_look(confirmed).await?;
+            let (looked, valid_for) = (licence.send_by, backoff(LICENCE, slow_looks, LONGEST_LICENCE));
             if !turn.cx.check_mode {
                 if !self.try_to_license(&mut licence, valid_for, &mut event).await? {
                     continue;
@@ -107,16 +88,61 @@ impl<'a> Licensing<'a> {
                     continue;
                 }
             }
-            if let (Drained::No(reason), DrainMode::Auto, None) =
-                (drained, turn.options.drain_mode, turn.node.agentless)
-            {
-                turn.progress().warn(format!("{} is cordoned but not drained: {reason}.", turn.name()));
-            }
-            turn.cx.report.drain.borrow_mut().at_risk.lost_work.extend(lost_work);
-            turn.cx.report.node.borrow_mut().send_by = Some(licence.send_by);
+            self.report(&licence, lost_work);
             self.passed_checks += 1;
             return Ok(licence);
         }
+    }
+
+    /// For a turn whose next act is another last check, as in a batch. This ends the drain and notes that in the claim,
+    /// and licenses nothing. So it may take its time, where twenty calls would have each other begin again.
+    pub async fn end_drain(&mut self, event: &str) -> Outcome<PassedCheck> {
+        loop {
+            let (check, lost_work) = self.drain_and_look(false).await?;
+            if self.note_in_claim(&check.attempt, LICENCE).await?.is_some() {
+                self.post_event(event, check.drained).await;
+                self.report(&check, lost_work);
+                return Ok(check);
+            }
+        }
+    }
+
+    /// The check allows no restart yet: its `send_by` is the moment of the look.
+    async fn drain_and_look(&mut self, confirmed: bool) -> Outcome<(PassedCheck, Vec<LostWork>)> {
+        let turn = self.turn;
+        loop {
+            self.claim.wait_for_cordon().await;
+            self.drain().await?;
+            self.load_balancers.wait(&self.claim, || self.nodes.all()).await?;
+            self.gates.wait().await?;
+            // This comes before the last look, so that it cannot make a licence older.
+            if let (Some(saved), NodeSource::Monitor(monitor)) = (self.saved_pods.take(), &self.nodes) {
+                saved.save(&monitor.cluster, turn.progress()).await;
+            }
+            if self.wait_for_admission().await? {
+                break;
+            }
+        }
+        let looked = Instant::now();
+        let drained = self.drain.decide(&self.nodes.all(), &turn.options.batch)?;
+        let lost_work = self.work_lost_at_reboot(drained).await?;
+        let baseline = Some(match turn.node.agentless {
+            Some(address) => agentless::read_baseline(turn, address).await?,
+            None => read_baseline(turn.api, turn.progress(), turn.name()).await?,
+        });
+        let attempt = Attempt { baseline, drained: drained == Drained::Yes, confirmed, passed: None };
+        Ok((PassedCheck { drained, quorum: self.admission.quorum(), attempt, send_by: looked }, lost_work))
+    }
+
+    fn report(&self, check: &PassedCheck, lost_work: Vec<LostWork>) {
+        let turn = self.turn;
+        if let (Drained::No(reason), DrainMode::Auto, None) =
+            (check.drained, turn.options.drain_mode, turn.node.agentless)
+        {
+            turn.progress().warn(format!("{} is cordoned but not drained: {reason}.", turn.name()));
+        }
+        turn.cx.report.drain.borrow_mut().at_risk.lost_work.extend(lost_work);
+        turn.cx.report.node.borrow_mut().send_by = Some(check.send_by);
     }
 
     /// Only the call that took the node out looks, so that a turn names each pod once.
@@ -226,6 +252,23 @@ impl<'a> Licensing<'a> {
         turn.api.catch_up_since(Instant::now()).await
     }
 
+    /// Gives the moment from which `valid_for` counts. None if the call has to wait, and look again.
+    async fn note_in_claim(&mut self, attempt: &Attempt, valid_for: Duration) -> Outcome<Option<Instant>> {
+        let (turn, states, mut noted) = (self.turn, self.admission.states(&self.nodes.all()), Instant::now());
+        let mark = |ledger: &mut Ledger| {
+            noted = Instant::now();
+            measure::note_licence(turn, ledger);
+            ledger.mark_prepared(turn.name(), attempt.clone(), valid_for, admission(turn.api, turn.options, &states))
+        };
+        let verdict = turn.store().try_update(mark).await?;
+        Ok(self.admission.passes(verdict)?.then_some(noted))
+    }
+
+    async fn post_event(&self, reason: &str, drained: Drained) {
+        let message = Success::Prepared { drained, quorum: None }.message(&self.turn.cx.report);
+        self.turn.nodes().post_event_if_changed(self.turn.node, reason, &message).await;
+    }
+
     /// Stores the licence, and says whether everything that it rests on still holds after that.
     async fn try_to_license(
         &mut self,
@@ -235,23 +278,10 @@ impl<'a> Licensing<'a> {
     ) -> Outcome<bool> {
         let turn = self.turn;
         turn.api.catch_up().await?;
-        let states = self.admission.states(&self.nodes.all());
-        let mark = |ledger: &mut Ledger| {
-            licence.send_by = Instant::now() + valid_for - TIME_TO_ARRIVE;
-            measure::note_licence(turn, ledger);
-            ledger.mark_prepared(
-                turn.name(),
-                licence.attempt.clone(),
-                valid_for,
-                admission(turn.api, turn.options, &states),
-            )
-        };
-        if !self.admission.passes(turn.store().try_update(mark).await?)? {
-            return Ok(false);
-        }
+        let Some(noted) = self.note_in_claim(&licence.attempt, valid_for).await? else { return Ok(false) };
+        licence.send_by = noted + valid_for - TIME_TO_ARRIVE;
         if let Some(reason) = event.take() {
-            let message = Success::Prepared { drained: licence.drained, quorum: None }.message(&turn.cx.report);
-            turn.nodes().post_event_if_changed(turn.node, reason, &message).await;
+            self.post_event(reason, licence.drained).await;
         }
 
         turn.cx.rivals.refresh(turn.api, Duration::ZERO).await?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use noderoll_core::claim::{NeedReason, Wanted};
 use noderoll_core::history::EtcdSnapshot;
-use noderoll_core::steps::{Place, Step};
+use noderoll_core::steps::{Place, Step, next_step};
 use tokio::time::sleep;
 
 pub use self::next::{add_next, note_failure};
@@ -84,7 +84,8 @@ async fn through_the_api(cx: &Context, call: &mut StepOptions) -> Outcome<Succes
                 let snapshot = EtcdSnapshot { name: snapshot.clone(), job, roll_id };
                 change(cx, |ledger| ledger.snapshot = Some(snapshot.clone())).await?;
             }
-            prepared::prepared(cx, name, roll).await
+            let next = next_step(Step::Prepared, &carry.turn.route, carry.turn.seen);
+            prepared::prepared(cx, name, roll, matches!(next, Some(Step::Inspected | Step::Confirmed))).await
         }
         Step::Withdrawn => Ok(Success::Said("restart withdrawn".into())),
         Step::RolledBack => rollback::rolled_back(cx, &carry.turn, roll, *restarted_at).await,
