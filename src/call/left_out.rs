@@ -1,5 +1,6 @@
 //! Whatever the state, a call that has seen a node left out by a roll names it.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -17,6 +18,7 @@ use crate::report::Success;
 
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 const MOST_NAMED: usize = 10;
+const MOST_READ_ONE_BY_ONE: usize = 20;
 
 pub async fn warn(cx: &Context, task: &Task, outcome: &Outcome<Success>) {
     let Some(api) = cx.connected() else { return };
@@ -81,14 +83,24 @@ async fn find(cx: &Context, api: &Api, run: &Run) -> Outcome<Vec<Out>> {
     let ledger = cx.store(api).read_if_permitted().await?.unwrap_or_default();
     // Read again, since a turn may have ended after its cordon was seen.
     let unclaimed: Vec<_> = cx.roll_cordons.take().into_iter().filter(|it| !ledger.claims.contains_key(it)).collect();
-    let nodes = try_join_all(unclaimed.iter().map(|name| api.get::<Node>(Path::nodes().join(name)))).await?;
-    for node in nodes.iter().flatten().filter(|node| node.is_excluded_by_roll() && node.roll_holder().is_none()) {
+    let nodes = read_nodes(api, &unclaimed).await?;
+    for node in nodes.iter().filter(|node| node.is_excluded_by_roll() && node.roll_holder().is_none()) {
         cx.progress().warn(format!(
             "A roll has kept {} from load balancers, with the label {}. Roll it again, or use state: released.",
             node.name,
             Exclusion::LABEL
         ));
     }
-    let states: Vec<_> = nodes.iter().flatten().map(|node| NodeState::of(node, &[], Liveness::Alive)).collect();
+    let states: Vec<_> = nodes.iter().map(|node| NodeState::of(node, &[], Liveness::Alive)).collect();
     Ok(ledger.left_out(&states, caller(api, run, &Scope::default())))
+}
+
+/// The last call of a large batch has seen the cordons of them all.
+async fn read_nodes(api: &Api, names: &[String]) -> Outcome<Vec<Rc<Node>>> {
+    if names.len() > MOST_READ_ONE_BY_ONE {
+        let all = api.list::<Node>(&Path::nodes()).await?;
+        return Ok(all.into_iter().filter(|node| names.contains(&node.name)).collect());
+    }
+    let found = try_join_all(names.iter().map(|name| api.get::<Node>(Path::nodes().join(name)))).await?;
+    Ok(found.into_iter().flatten().map(Rc::new).collect())
 }

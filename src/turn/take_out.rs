@@ -1,10 +1,12 @@
 //! Takes a node out: check, claim, cordon, and on to the licence for its restart.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
 use noderoll_core::claim::{Caller, Claim, Phase, Standing};
+use noderoll_core::gather::Gather;
 use noderoll_core::history::{Ledger, Refusal};
 use noderoll_core::model::{Cordon, Node, NodeState};
 
@@ -15,7 +17,11 @@ use super::{
 };
 use crate::call::{Turn, admission, measure};
 use crate::failure::{Code, Outcome};
+use crate::kube::health::Monitor;
 use crate::progress::Activity;
+
+/// For a batch's first call, which may have died. After that, each call cordons what is left.
+const TIME_TO_CORDON: Duration = Duration::from_secs(2);
 
 /// Returns once the node is claimed and cordoned, and the gates have held since. Its drain is part of the licensing.
 pub async fn take_out<'a>(turn: Turn<'a>, local_member: LocalMember<'a>) -> Outcome<Licensing<'a>> {
@@ -56,6 +62,9 @@ pub async fn take_out<'a>(turn: Turn<'a>, local_member: LocalMember<'a>) -> Outc
     measure::begin_for_turn(turn, &monitor.cluster, Some(&claimed.claim), None);
     progress.begin(Activity::Drain);
     if turn.node.agentless.is_none() {
+        if claimed.was_reserved {
+            give_way_to_first_call(turn, &claimed.to_cordon, &monitor).await;
+        }
         cordon(turn, &claim, &claimed.to_cordon, &monitor.nodes()).await?;
         claim.keep_cordoned();
     }
@@ -74,6 +83,8 @@ pub async fn take_out<'a>(turn: Turn<'a>, local_member: LocalMember<'a>) -> Outc
 struct Claimed {
     to_cordon: Vec<String>,
     claim: Claim,
+    /// By another call of its batch.
+    was_reserved: bool,
 }
 
 async fn claim<'a>(
@@ -99,13 +110,24 @@ async fn claim<'a>(
         if turn.node.roll_holder().is_some() && !ledger.claims.contains_key(name) {
             turn.progress().warn(format!("The earlier claim on {name} is lost, and with it what the node could do before that roll, and the steps that it still needed."));
         }
+        let was_reserved = ledger.claims.get(name).is_some_and(|claim| claim.phase == Phase::Reserved);
         let to_cordon =
             ledger.claim(name, &options.batch, before, admission(turn.api, options, nodes), options.claim_for)?;
-        Ok(Claimed { to_cordon, claim: ledger.held(name, caller)?.clone() })
+        Ok(Claimed { to_cordon, claim: ledger.held(name, caller)?.clone(), was_reserved })
     };
     let taken = HeldClaim::take(turn, options.drain.uncordon_on_failure, transition).await?;
     turn.progress().changed_if(changes && taken.is_ok());
     Ok(taken)
+}
+
+/// The call that has reserved the batch is cordoning it. If the others did so too, each Node would get a patch from
+/// every call, and all but one would conflict.
+async fn give_way_to_first_call(turn: Turn<'_>, batch: &[String], monitor: &Monitor) {
+    let (began, batch) = (Instant::now(), batch.iter().gather::<BTreeSet<_>>());
+    let is_open = |node: &Rc<Node>| !node.is_cordoned() && batch.contains(&node.name);
+    while began.elapsed() < TIME_TO_CORDON && monitor.nodes().iter().any(is_open) {
+        turn.api.next_change(TIME_TO_CORDON).await;
+    }
 }
 
 /// `batch` has the turn's own node too. `seen` are the Nodes as they are watched.

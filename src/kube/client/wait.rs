@@ -16,6 +16,8 @@ const JUST_NOW: Duration = Duration::from_millis(250);
 const FIRST_EVENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The longest time between two looks. Verdicts can change with time alone, such as 30 s after a crash.
 const TICK: Duration = Duration::from_millis(500);
+const REST_PER_WORK: u32 = 10;
+const LONGEST_REST: Duration = Duration::from_millis(50);
 
 /// What one look at the watched objects found.
 pub enum Look<T> {
@@ -96,6 +98,13 @@ impl Api {
         let _ = timeout(at_the_latest.min(TICK), self.watches().changed.notified()).await;
     }
 
+    /// As `next_change`, after a look that `began` then. Where looks are slow, since the cluster is big or a batch's
+    /// calls share the CPU, it rests first, so that one look takes in many changes.
+    pub async fn next_look(&self, began: Instant, at_the_latest: Duration) {
+        sleep((REST_PER_WORK * began.elapsed()).min(LONGEST_REST)).await;
+        self.next_change(at_the_latest).await;
+    }
+
     /// Calls `look` on every change until it returns `Done`, and does so again after the watches have caught up.
     pub async fn wait_for<T>(&self, mut look: impl AsyncFnMut() -> Outcome<Look<T>>) -> Outcome<T> {
         let mut confirming = false;
@@ -110,9 +119,7 @@ impl Api {
                 }
                 Look::Again(at_the_latest) => {
                     confirming = false;
-                    // On a big, busy cluster, leave the watches time to read.
-                    sleep(began.elapsed().min(Duration::from_millis(50))).await;
-                    self.next_change(at_the_latest).await;
+                    self.next_look(began, at_the_latest).await;
                 }
             }
         }

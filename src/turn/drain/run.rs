@@ -219,6 +219,7 @@ impl<'a> Drain<'a> {
         let (mut recoveries, mut confirmed) = (self.api.recoveries(), false);
         loop {
             self.api.loaded().await?;
+            let began = Instant::now();
             let Some(node) = self.cordoned_node().await? else { continue };
             while let Some(Ok(answer)) = answers.try_join_next() {
                 self.note_answer(answer)?;
@@ -269,7 +270,7 @@ impl<'a> Drain<'a> {
                 (true, false) => self.api.catch_up().await?,
                 (false, _) => tokio::select! {
                     Some(Ok(answer)) = answers.join_next() => self.note_answer(answer)?,
-                    () = self.api.next_change(pace::TURN) => {}
+                    () = self.api.next_look(began, pace::TURN) => {}
                 },
             }
         }

@@ -248,9 +248,14 @@ impl Judge<'_> {
 
     /// A budget that other workloads' pods cannot fill does this job, and says more when it blocks.
     fn is_kept_by_budget(&self, leaving: &Leaving, owner: &OwnerKey) -> bool {
+        // This is asked for each pod at each look, and most under a budget are such twins.
+        let controller = leaving.pod.controller.as_ref().map(|it| &it.uid);
+        let is_twin = |pod: &Pod| {
+            pod.labels == leaving.pod.labels && pod.controller.as_ref().is_some_and(|it| Some(&it.uid) == controller)
+        };
         leaving.budgets.iter().any(|budget| {
             let neighbours = self.it.cluster.pods.in_namespace(&budget.metadata.namespace);
-            let covered = neighbours.into_iter().filter(|pod| pod.is_serving() && budget.covers(pod));
+            let covered = neighbours.into_iter().filter(|pod| pod.is_serving() && !is_twin(pod) && budget.covers(pod));
             covered.filter(|pod| self.it.cluster.owner_of(pod) != *owner).count()
                 < budget.status.desired_healthy as usize
         })
