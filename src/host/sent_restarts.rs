@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use noderoll_core::licence::{Licence, Permission, Uptime};
 use rustix::time::{ClockId, clock_gettime};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::files;
 use crate::failure::{Code, Failure, Outcome};
@@ -53,13 +54,13 @@ impl<'a> RestartRecord<'a> {
         Ok(verdict)
     }
 
-    /// Without it, a second delivery has the restart proved by the kubelet's own report.
-    pub fn note_moment(&self, restarted_at: Timestamp) {
-        let _ = fs::write(&self.path, restarted_at.to_string());
+    /// What a second delivery is to answer. Without it, that has the restart proved by the kubelet's own report.
+    pub fn note(&self, outcome: &Value) {
+        let _ = fs::write(&self.path, outcome.to_string());
     }
 
-    pub fn moment(&self) -> Option<Timestamp> {
-        fs::read_to_string(&self.path).ok()?.parse().ok()
+    pub fn noted<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&fs::read(&self.path).ok()?).ok()
     }
 }
 

@@ -171,7 +171,7 @@ impl Store {
             // For the writers on other hosts.
             sleep(Duration::from_millis(fastrand::u64(5..50))).await;
             if turn.is_none() {
-                turn = queue::wait_for_turn().await;
+                turn = Some(queue::wait_for_turn().await);
             }
         }
     }

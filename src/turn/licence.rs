@@ -99,7 +99,7 @@ impl<'a> Licensing<'a> {
     pub async fn end_drain(&mut self, event: &str) -> Outcome<PassedCheck> {
         loop {
             let (check, lost_work) = self.drain_and_look(false).await?;
-            if self.note_in_claim(&check.attempt, LICENCE).await?.is_some() {
+            if self.note_in_claim(&check.attempt, Duration::ZERO).await?.is_some() {
                 self.post_event(event, check.drained).await;
                 self.report(&check, lost_work);
                 return Ok(check);

@@ -57,6 +57,15 @@ def test_a_lost_answer_restarts_no_node_of_a_batch_twice(site, step):
     assert sorted(site.restarted()) == AGENTS
 
 
+def test_the_unit_is_still_waited_for_after_the_answer_to_its_restart_was_lost(site):
+    site = site(servers=1, agents=2)
+    site.use_ssh()
+    site.call("node.on_restart", node="agent-1", unit="fails")
+    site.disturb("agent-1", "restarted", "answer_lost")
+    run = site.roll("--limit=workers", max_unavailable=2).failed("rke2-agent failed to start")
+    assert run.outcomes() == RESTARTED | {"agent-1": "FAILED at restart (code 13)"}
+
+
 def test_a_unit_that_fails_in_a_batch_shows_its_journal_without_the_token(site):
     site = site(servers=1, agents=3)
     site.call("node.change_config", node="agent-1", text="token: open-sesame-4711\n")
@@ -86,9 +95,17 @@ def test_check_mode_rehearses_side_by_side_unless_there_are_task_files(site, rel
     site.use_ansible(release)
     together = site.roll("--check").succeeded()
     assert "Rehearse the other 4 turns" in together.output
+    assert all(f"-> server-{number}] => (item=taken out" in together.output for number in (2, 3))
     assert [*together.outcomes().values()] == ["would restart"] * 5
 
     in_turn = site.roll("--check", before_drain_tasks=site.hook("first")).succeeded()
     assert "Rehearse the other" not in in_turn.output
     assert in_turn.outcomes() == together.outcomes()
     site.assert_untouched()
+
+
+def test_a_rehearsal_that_fails_before_its_first_call_is_the_one_that_is_blamed(site):
+    site = site(servers=1, agents=3)
+    site.host("agent-3")["rke2_rolling_restart_reboot_command"] = "{{ 'x' if ansible_loop_var is undefined else typo }}"
+    outcomes = site.roll("--check").failed("would stop at agent-3.", "typo").outcomes()
+    assert [node for node, outcome in outcomes.items() if "FAILED" in outcome] == ["agent-3"]

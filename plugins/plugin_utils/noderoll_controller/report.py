@@ -75,7 +75,7 @@ def rows(roll: Roll, turns: Mapping[str, Turn], interrupted: bool) -> list[Data]
 
 def _stopped_batches(roll: Roll, turns: Mapping[str, Turn], unfinished: Mapping[str, list[int]]) -> set[int]:
     """The first that is not finished. Of rehearsals that go together, each that has begun and is not."""
-    begun = {own[0] for host, own in unfinished.items() if own and turns[host].batch >= 0}
+    begun = {own[0] for host, own in unfinished.items() if own and (turns[host].batch >= 0 or turns[host].failure)}
     if roll.rehearses_together and begun:
         return begun
     return set(sorted(own[0] for own in unfinished.values() if own)[:1])

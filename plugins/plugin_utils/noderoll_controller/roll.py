@@ -127,7 +127,7 @@ class Roll:
     def servers_for(self, number: int, host: str, lost: Collection[str] = ()) -> list[Host]:
         """Where a turn's API work can run, best first. A batch is spread out, since sshd limits its sessions."""
         batch = self.batches[number]
-        start = batch.hosts.index(host) % len(batch.api_hosts)
+        start = (batch.hosts.index(host) + (number if self.rehearses_together else 0)) % len(batch.api_hosts)
         in_order = [*batch.api_hosts[start:], *batch.api_hosts[:start]]
         return [server for server in in_order if server.name not in lost]
 

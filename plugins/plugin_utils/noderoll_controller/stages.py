@@ -12,6 +12,9 @@ from dataclasses import asdict, dataclass, field, replace
 from .roll import Roll, Turn
 from .text import Data
 
+# Each lists the whole cluster, however many forks there are.
+REHEARSALS_AT_ONCE = 5
+
 
 @dataclass
 class Step:
@@ -33,6 +36,7 @@ class Stage:
     hook: str = ""
     hooked: list[str] = field(default_factory=list)
     steps: dict[str, list[Step]] = field(default_factory=dict)  # For each host of the batch.
+    throttle: int = 0
 
 
 def of_roll(roll: Roll) -> list[Stage]:
@@ -47,7 +51,7 @@ def _together(stages: Sequence[Stage]) -> Stage:
     for stage in stages:
         for host, own in stage.steps.items():
             steps.setdefault(host, []).extend(own)
-    return Stage(f"Rehearse the other {len(steps)} turns", steps=steps)
+    return Stage(f"Rehearse the other {len(steps)} turns", steps=steps, throttle=REHEARSALS_AT_ONCE)
 
 
 def queues(stages: Sequence[Stage], play_order: Sequence[str]) -> dict[str, list[Data]]:

@@ -1,7 +1,8 @@
 """Keeps each roll in Ansible's temporary folder on the controller, which is private and goes when the run ends.
 
 Every task runs in a process of its own. Registered variables could carry the state between them, but nothing can read
-those after a Ctrl-C. Each file has one writer at a time: a `run_once` task, or the task of the host that it is about.
+those after a Ctrl-C. Each file with content has one writer at a time:
+a `run_once` task, or the task of the host that it is about.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 # One stage of a turn, as stages.py lists its steps and turns.py takes them.
 - name: Take this node's next steps
   # The hosts of a batch go side by side, although the turns were queued with a throttle.
-  throttle: 0
+  throttle: "{{ _rke2_rolling_restart_stage.throttle }}"
   block:
     - name: "{{ _rke2_rolling_restart_stage.name }}"
       noderoll:

@@ -1,6 +1,9 @@
 //! The role's restart or reboot. The host performs it only in time and only once, however ssh delays or repeats it.
 
+use std::time::Duration;
+
 use noderoll_core::licence::Permission;
+use serde_json::json;
 
 use crate::call::Context;
 use crate::failure::{Code, Outcome, invalid};
@@ -43,10 +46,13 @@ pub async fn restarted_once(cx: &Context, call: &mut StepOptions) -> Outcome<Suc
         };
         let sent = restart.send(cx, &ask).await?;
         match &sent {
-            Sent::Yes(Some(start)) if turn.route.waits_apart(turn.seen) => turn.start = Some(start.clone()),
+            Sent::Yes(Some(start)) if turn.route.waits_apart(turn.seen) => {
+                record.iter().for_each(|record| record.note(&json!(start)));
+                turn.start = Some(start.clone());
+            }
             Sent::Yes(Some(start)) => {
                 let restarted_at = restart.wait_for_unit(cx, start.clone()).await?;
-                record.iter().for_each(|record| record.note_moment(restarted_at));
+                record.iter().for_each(|record| record.note(&json!(restarted_at)));
             }
             _ => {}
         }
@@ -59,7 +65,8 @@ pub async fn restarted_once(cx: &Context, call: &mut StepOptions) -> Outcome<Suc
         Sent::Yes(_) => {}
         Sent::No(Permission::AlreadySent) => {
             cx.progress().mark_changed();
-            cx.report.node.borrow_mut().restarted_at = Some(record.and_then(|record| record.moment()));
+            cx.report.node.borrow_mut().restarted_at = Some(record.as_ref().and_then(RestartRecord::noted));
+            turn.start = record.as_ref().and_then(RestartRecord::noted);
         }
         Sent::No(_) => return came_late(&node, &mut turn.late_restarts),
     }
@@ -77,8 +84,14 @@ pub async fn started(cx: &Context, call: &mut StepOptions) -> Outcome<Success> {
     let start = call.carry.turn.start.take().ok_or_else(|| invalid("carry has no restart to wait for."))?;
     // By name, since a unit that has failed by now would not be found.
     call.restart.host.service = Some(start.unit.clone());
-    // The unit rewrites some of the files that this reads as it starts.
-    let restart = Restart::find(cx, &call.restart).await.inspect_err(|_| cx.cleanup.borrow_mut().may_repeat = true)?;
+    let restart = match Restart::find(cx, &call.restart).await {
+        Ok(restart) => restart,
+        // As it starts, the unit rewrites some of the files that this reads.
+        Err(_) => {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            Restart::find(cx, &call.restart).await?
+        }
+    };
     restart.wait_for_unit(cx, start).await?;
     restart.note_static_pods(cx, &call.carry.turn.node);
     Ok(Success::Said("restarted".into()))

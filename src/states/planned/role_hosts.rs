@@ -77,7 +77,7 @@ pub fn warn_of_few_forks(cx: &Context, carry: &Carry, plan: &Plan) {
     if largest > carry.forks {
         let (forks, times) = (carry.forks, largest.div_ceil(carry.forks.max(1)));
         cx.progress().warn(format!(
-            "With {forks} forks, the drains and task files of a batch of {largest} nodes take up to {times} times as long as they need to. Run with --forks {largest}."
+            "With {forks} forks, the drains, tasks and commands of a batch of {largest} nodes take up to {times} times as long as they need to. Run with --forks {largest}."
         ));
     }
 }
