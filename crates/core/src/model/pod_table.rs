@@ -119,6 +119,19 @@ fn starts(lengths: impl Iterator<Item = u64>) -> Option<Vec<usize>> {
     Some(starts)
 }
 
+/// A pod from another with the same template, which is several times as fast as decoding that. None where more would
+/// differ than `own`: an ephemeral volume's claim and a static pod's image go by the pod's name.
+fn copy_of(sibling: &Pod, own: &Own) -> Option<Pod> {
+    (sibling.ready && !sibling.mirror && sibling.volume_claims.is_empty()).then(|| Pod {
+        name: own.name.as_str().into(),
+        uid: own.uid.as_str().into(),
+        revision: own.revision.parse().unwrap_or(u64::MAX),
+        node: own.node.as_str().into(),
+        ready_changed: own.ready_changed,
+        ..sibling.clone()
+    })
+}
+
 impl Row<'_> {
     fn of(pod: &Pod) -> Option<Row<'_>> {
         Some(Row {
@@ -170,7 +183,7 @@ impl Rows {
                 node: row.node.into(),
                 ready_changed: (row.ready_changed != 0).then_some(Stamp { seconds: row.ready_changed.cast_signed() }),
             };
-            if let Some(pod) = sibling.and_then(|sibling| own.like(sibling)) {
+            if let Some(pod) = sibling.and_then(|sibling| copy_of(sibling, &own)) {
                 return pod.into();
             }
             // Its checksum has held. To try every template beforehand would cost more than the rest of the table.
@@ -288,5 +301,36 @@ impl PodTable {
             found.extend(first..first + count);
         }
         self.pods(&mut found.into_iter().flat_map(|group| self.rows.of_group(group)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn pods_with_one_template_come_back_as_they_were_saved() {
+        Pod::keep_templates();
+        let ephemeral = json!([{"name": "cache", "ephemeral": {}}]);
+        for (ready, volumes) in [("True", json!([])), ("False", json!([])), ("True", ephemeral)] {
+            let pod = |number: i64| {
+                let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "controller": true});
+                let (name, uid) = (format!("web-{number}"), uid_as_text(number.cast_unsigned().into()));
+                let changed = Stamp { seconds: 1_800_000_000 + number };
+                let condition = json!({"type": "Ready", "status": ready, "lastTransitionTime": changed});
+                let pod = json!({
+                    "metadata": {"name": name, "uid": uid, "resourceVersion": number.to_string(), "ownerReferences": [owner]},
+                    "spec": {"nodeName": format!("node-{number}"), "volumes": volumes},
+                    "status": {"phase": "Running", "conditions": [condition]},
+                });
+                serde_json::from_value::<Rc<Pod>>(pod).unwrap()
+            };
+            let pods = [pod(1), pod(2)];
+            let table = PodTable::new(PodTable::default().columns_with(&pods).unwrap()).unwrap();
+            assert_eq!(table.rows.columns.groups.len(), 1);
+            assert_eq!(format!("{:?}", table.all()), format!("{pods:?}"), "{ready} {volumes}");
+        }
     }
 }

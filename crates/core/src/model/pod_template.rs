@@ -6,7 +6,7 @@ use std::cell::Cell;
 use bytes::Bytes;
 use prost::Message;
 
-use super::{Pod, Stamp, pod_wire as wire};
+use super::{Stamp, pod_wire as wire};
 
 thread_local!(pub static IS_WANTED: Cell<bool> = const { Cell::new(false) });
 
@@ -29,19 +29,6 @@ impl Own {
         if let Some(ready) = pod.status.conditions.iter_mut().find(|condition| condition.name == "Ready") {
             std::mem::swap(&mut self.ready_changed, &mut ready.last_transition_time);
         }
-    }
-
-    /// From a pod with the same template, which is several times as fast as `with`. None where more than these fields
-    /// would differ: an ephemeral volume's claim and a static pod's image go by the pod's name.
-    pub fn like(&self, sibling: &Pod) -> Option<Pod> {
-        (sibling.ready && !sibling.mirror && sibling.volume_claims.is_empty()).then(|| Pod {
-            name: self.name.as_str().into(),
-            uid: self.uid.as_str().into(),
-            revision: self.revision.parse().unwrap_or(u64::MAX),
-            node: self.node.as_str().into(),
-            ready_changed: self.ready_changed,
-            ..sibling.clone()
-        })
     }
 
     /// None if the template is damaged.
