@@ -84,11 +84,24 @@ impl LedgerWatch {
         Ok(parse(self.watch.single().as_ref().map(|stored| &stored.0))?)
     }
 
-    /// As `current`, with what is in the annexes of the claims that `picks` picks by node.
-    pub async fn with_records(&self, picks: impl Fn(&str) -> bool) -> Outcome<Ledger> {
+    /// As `current`, with every claim's whole record. Their interruptions are as large, and are left in their annexes.
+    pub async fn with_records(&self) -> Outcome<Ledger> {
+        self.with_annexes(&|_, claim| {
+            claim.interruptions_in = None;
+            true
+        })
+        .await
+    }
+
+    /// As `current`, with all that is in the annexes of this node's claim.
+    pub async fn with_whole_claim(&self, node: &str) -> Outcome<Ledger> {
+        self.with_annexes(&|claimed, _| claimed == node).await
+    }
+
+    async fn with_annexes(&self, picks: &dyn Fn(&str, &mut Claim) -> bool) -> Outcome<Ledger> {
         let (mut ledger, mut missed) = (self.current()?, None);
         loop {
-            let claims = ledger.claims.iter_mut().filter(|(node, _)| picks(node)).map(|(_, claim)| claim).collect();
+            let claims = ledger.claims.iter_mut().filter_map(|(node, it)| picks(node, it).then_some(it)).collect();
             match self.annexes.make_whole(&self.store.maps, claims).await? {
                 None => return Ok(ledger),
                 Some(key) if missed.as_ref() == Some(&key) => return Err(annexes::lost(&key)),

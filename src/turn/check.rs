@@ -51,7 +51,7 @@ pub async fn wait_until_clear(
         }
         let ledger = watch.current()?;
         let by_batch = is_reserved(turn, &ledger);
-        let ledger = if by_batch { ledger } else { watch.with_records(|_| true).await? };
+        let ledger = if by_batch { ledger } else { watch.with_records().await? };
         ledger.may_begin(turn.name(), turn.caller())?;
         let going = ledger.going(turn.name(), &turn.options.batch, turn.caller());
         check_versions(turn, &admission.states(&monitor.nodes()), &ledger, &going)?;

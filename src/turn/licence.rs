@@ -200,7 +200,7 @@ impl<'a> Licensing<'a> {
             return Ok(());
         }
         let patience = turn.cx.timeout.map_or(LONGEST_SCHEDULING_WAIT, |it| (it / 4).min(LONGEST_SCHEDULING_WAIT));
-        let (began, ledger) = (Instant::now(), self.claim.watch().with_records(|node| node == turn.name()).await?);
+        let (began, ledger) = (Instant::now(), self.claim.watch().with_whole_claim(turn.name()).await?);
         let Some(claim) = ledger.claims.get(turn.name()) else { return Ok(()) };
         while began.elapsed() < patience {
             let waiting = claim.record.unplaced_replacements(&monitor.snapshot());

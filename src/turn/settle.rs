@@ -129,14 +129,14 @@ impl<'a> Settle<'a> {
 
     /// `rebooted` is when the kubelet started, if this call has proved a reboot.
     pub async fn measure(&self, rebooted: Option<Stamp>) -> Outcome<()> {
-        let ledger = self.ledger.with_records(|node| node == self.turn.name()).await?;
+        let ledger = self.ledger.with_whole_claim(self.turn.name()).await?;
         measure::begin_for_turn(self.turn, &self.monitor.cluster, ledger.claims.get(self.turn.name()), rebooted);
         Ok(())
     }
 
     /// The cluster, the ledger and this node's record. None while the node itself is not back.
     async fn look(&mut self) -> Outcome<Option<(Snapshot, Ledger, Record)>> {
-        let (mut ledger, name) = (self.ledger.with_records(|_| true).await?, self.turn.name());
+        let (mut ledger, name) = (self.ledger.with_records().await?, self.turn.name());
         // The last node of a batch has the owners of them all, which are not worth a copy.
         let take_record = |claim: &mut Claim| {
             let owners = std::mem::take(&mut claim.record.owners);
