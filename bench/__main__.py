@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench import agents, batches, drains, fleet, rolls, runs, waits
+from bench import agents, batches, drains, fleet, rolls, runs, scale, waits
 from bench.measure import MODULE, Bench, figure
 from harness import HarnessError
 from harness.client import started
@@ -35,6 +35,7 @@ CASES = {
         fleet.tenfold,
         fleet.churn,
         agents.agents,
+        scale.scale,
         rolls.hosts,
         runs.runs,
         rolls.nodes,

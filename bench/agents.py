@@ -3,10 +3,9 @@
 import itertools
 import json
 import math
-import shutil
 from dataclasses import dataclass
 
-from bench.measure import EVICT_ALL, Bench, Run, Sample, figure, race, succeeded
+from bench.measure import EVICT_ALL, Bench, Run, Sample, figure, race, reach_api_directly, succeeded
 from harness import HarnessError, Json, playbook
 
 AUTO, LOOP = "max_unavailable: auto", "the kubectl loop"
@@ -82,9 +81,7 @@ def _cluster(bench: Bench, count: int, restart_seconds: int, workloads: list[Wor
     info = bench.cluster.reset(servers=3, agents=count)
     for name in info["hosts"]:
         bench.cluster.call("node.on_restart", node=name, down=restart_seconds)
-        # As kubectl does, the module talks to the API server itself, and not through the harness's proxy.
-        if path := info["hosts"][name]["env"].get("KUBECONFIG"):
-            shutil.copy(info["kubeconfig"], path)
+    reach_api_directly(info)
     is_agent = {"matchExpressions": [{"key": "node-role.kubernetes.io/control-plane", "operator": "DoesNotExist"}]}
     on_agents = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [is_agent]}}}
     bench.cluster.call("workload", name="cni", kind="DaemonSet", probe=2)

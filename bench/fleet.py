@@ -1,17 +1,14 @@
 """Whole rolls of a large cluster, and of one ten times its size."""
 
-import contextlib
-import itertools
 import json
-import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
 
-from bench.measure import EVICT_ALL, Bench, Run, figure, module, succeeded
+from bench.measure import EVICT_ALL, Bench, Run, each_second, figure, module, succeeded
 from harness import Json
 from harness.crowd import PODS, numbered
 
@@ -67,30 +64,18 @@ def churn(bench: Bench) -> None:
     figure("ratio", saved.megabytes / listed.megabytes, 0.5)
 
 
-@contextlib.contextmanager
-def _replacing_a_pod_each_second(bench: Bench, node: str) -> Iterator[None]:
+def _replacing_a_pod_each_second(bench: Bench, node: str) -> AbstractContextManager[None]:
     model = bench.cluster.call("get", kind="Pod", name=f"crowd/{numbered('pod', 0)}")
-    stop = threading.Event()
 
-    def replace() -> None:
-        began = time.monotonic()
-        for number in itertools.count(1):
-            name = f"churn-{number}"
-            pod = {"metadata": {"name": name}, "spec": model["spec"] | {"nodeName": node}}
-            bench.cluster.call("request", method="POST", path=PODS, body=pod)
-            bench.cluster.call("write_status", kind="Pod", name=f"crowd/{name}", status=model["status"])
-            if number > 1:
-                bench.cluster.call("delete", kind="Pod", name=f"crowd/churn-{number - 1}", grace=0)
-            if stop.wait(began + number - time.monotonic()):
-                return
+    def replace(number: int) -> None:
+        name = f"churn-{number}"
+        pod = {"metadata": {"name": name}, "spec": model["spec"] | {"nodeName": node}}
+        bench.cluster.call("request", method="POST", path=PODS, body=pod)
+        bench.cluster.call("write_status", kind="Pod", name=f"crowd/{name}", status=model["status"])
+        if number > 1:
+            bench.cluster.call("delete", kind="Pod", name=f"crowd/churn-{number - 1}", grace=0)
 
-    with ThreadPoolExecutor() as pool:
-        replacing = pool.submit(replace)
-        try:
-            yield
-        finally:
-            stop.set()
-        replacing.result()
+    return each_second(replace)
 
 
 def _crowd(bench: Bench, nodes: int, pods: int, workloads: bool = False) -> tuple[Json, list[str]]:

@@ -1,11 +1,16 @@
 """Running a contender, and printing what was measured."""
 
+import contextlib
+import itertools
 import json
 import os
+import shutil
 import statistics
 import subprocess
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,14 +43,14 @@ class Sample:
 class Run:
     """A command under GNU time. A child of Python would count Python's memory as its own peak."""
 
-    def __init__(self, info: Json, command: Sequence[str]) -> None:
+    def __init__(self, info: Json, command: Sequence[str], deadline: int = DEADLINE) -> None:
         scratch = Path(info["scratch"])
         self._peak, self.output = scratch / "peak", scratch / "output"
         environment = playbook.environment(info) | {"KUBECONFIG": info["kubeconfig"], "KUBECACHEDIR": str(scratch)}
         self.started = time.time()
         with self.output.open("w") as output:
             self._process = subprocess.Popen(
-                ["timeout", "--foreground", str(DEADLINE), GNU_TIME, "-qf%M %U %S", f"-o{self._peak}", *command],
+                ["timeout", "--foreground", str(deadline), GNU_TIME, "-qf%M %U %S", f"-o{self._peak}", *command],
                 cwd=ROOT,
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -70,6 +75,34 @@ def module(info: Json, **arguments: object) -> list[str]:
 
 def kubectl(*arguments: str) -> list[str]:
     return [str(KUBERNETES_BIN / "kubectl"), *arguments]
+
+
+def reach_api_directly(info: Json) -> None:
+    """As kubectl does, the module then talks to the API server itself, and not through the harness's proxy."""
+    for host in info["hosts"].values():
+        if path := host["env"].get("KUBECONFIG"):
+            shutil.copy(info["kubeconfig"], path)
+
+
+@contextlib.contextmanager
+def each_second(act: Callable[[int], None]) -> Iterator[None]:
+    """Calls `act` in the background, with 1, 2, 3 and so on."""
+    stop = threading.Event()
+
+    def repeat() -> None:
+        began = time.monotonic()
+        for number in itertools.count(1):
+            act(number)
+            if stop.wait(began + number - time.monotonic()):
+                return
+
+    with ThreadPoolExecutor() as pool:
+        repeating = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            stop.set()
+        repeating.result()
 
 
 def succeeded(sample: Sample) -> Sample:
