@@ -163,7 +163,7 @@ impl<'a> Turn<'a> {
 
     /// Watches the whole cluster, from where the roll's last call has saved its pods.
     pub async fn monitor(self, nodes: Option<Watch<Node>>) -> Outcome<(Monitor, SavedPods)> {
-        let saved = SavedPods::new(self.api, self.cx.check_mode);
+        let saved = SavedPods::new(self.api, self.cx.check_mode, &self.options.run);
         let shortcuts = Shortcuts { pods: Some(Box::pin(saved.clone().resume())), nodes };
         let monitor = Monitor::start_by(self.api, &self.options.health.gates, "", shortcuts).await?;
         self.cx.rivals.follow(&monitor.cluster.pod_changes);

@@ -44,8 +44,8 @@ fn is_refusal(error: &ApiError) -> bool {
     error.code().is_some_and(|code| matches!(code, 400..=500) && !matches!(code, 404 | 408 | 409 | 429))
 }
 
-pub(super) fn gzip(parts: &mut dyn Iterator<Item = Vec<u8>>) -> Vec<u8> {
-    let mut packed = GzEncoder::new(Vec::new(), Compression::new(3));
+pub(super) fn gzip(parts: &mut dyn Iterator<Item = Vec<u8>>, level: Compression) -> Vec<u8> {
+    let mut packed = GzEncoder::new(Vec::new(), level);
     parts.for_each(|part| packed.write_all(&part).expect("it writes to memory"));
     packed.finish().expect("it writes to memory")
 }
@@ -56,7 +56,7 @@ pub(super) fn gunzip(packed: &[u8]) -> std::io::Result<Vec<u8>> {
 }
 
 pub(super) fn pack(text: &str) -> ByteString {
-    ByteString(gzip(&mut std::iter::once(text.into())))
+    ByteString(gzip(&mut std::iter::once(text.into()), Compression::new(3)))
 }
 
 pub(super) fn unpack(packed: &ByteString) -> Result<String, Unreadable> {

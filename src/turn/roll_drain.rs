@@ -33,7 +33,7 @@ impl<'a> RollDrain<'a> {
     pub async fn start(turn: Turn<'a>, cluster: Option<Rc<ClusterWatch>>) -> Outcome<Self> {
         let (options, report) = (turn.options, &turn.cx.report);
         let on_demand = || {
-            let saved = SavedPods::new(turn.api, turn.cx.check_mode);
+            let saved = SavedPods::new(turn.api, turn.cx.check_mode, &options.run);
             ClusterSource::OnDemand(Shortcuts { pods: Some(Box::pin(saved.resume())), nodes: None }.into())
         };
         let source = cluster.clone().map_or_else(on_demand, ClusterSource::Watched);

@@ -276,3 +276,17 @@ def test_a_server_is_not_rebooted_while_another_is_dead(site):
         site.call("node.server", node="server-3", state="dead")
     assert "(code 15)" in run.failed().outcomes()["server-1"]
     assert site.restarted() == []
+
+
+def test_a_rehearsal_lists_a_large_cluster_once_on_a_host_and_a_real_run_does_not_go_by_that(site):
+    site = site(servers=1, agents=3, controllers=False)
+    site.call("crowd", nodes=20, pods=1100, owners=110)
+
+    def lists_of_all_pods(*flags):
+        site.call("audit.forget")
+        site.roll(*flags).succeeded()
+        return len(site.call("audit.requests", uri="/api/v1/pods?&limit=500"))
+
+    # The plan lists them, and then the first turn.
+    assert lists_of_all_pods("--limit=workers", "--check") == 2
+    assert lists_of_all_pods("--limit=agent-1") == 2

@@ -1,6 +1,7 @@
 //! The saved pods as they are stored.
 
 use bytes::Bytes;
+use flate2::Compression;
 use noderoll_core::model::Columns;
 use prost::Message;
 
@@ -13,9 +14,9 @@ const RELEASE: &str = env!("CARGO_PKG_VERSION");
 pub struct Saved {
     #[prost(string, tag = "1")]
     release: String,
-    /// The UID of the ledger's ConfigMap. It differs in another cluster, and after etcd was restored to before the roll.
+    /// See `SavedPods::origin`.
     #[prost(string, tag = "2")]
-    pub ledger: String,
+    pub origin: String,
     /// The resource version at which these were the pods.
     #[prost(uint64, tag = "3")]
     pub version: u64,
@@ -24,13 +25,13 @@ pub struct Saved {
 }
 
 impl Saved {
-    pub fn new(ledger: String, version: u64, pods: Columns) -> Self {
-        Self { release: RELEASE.into(), ledger, version, pods }
+    pub fn new(origin: String, version: u64, pods: Columns) -> Self {
+        Self { release: RELEASE.into(), origin, version, pods }
     }
 
     pub fn compress(mut self) -> Vec<u8> {
         let pods = std::mem::take(&mut self.pods).into_parts().map(|pods| Self { pods, ..Self::default() });
-        gzip(&mut std::iter::once(self).chain(pods).map(|part| part.encode_to_vec()))
+        gzip(&mut std::iter::once(self).chain(pods).map(|part| part.encode_to_vec()), Compression::fast())
     }
 
     /// None for what is damaged, which gzip's checksum shows, or another release's.

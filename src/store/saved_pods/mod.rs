@@ -8,7 +8,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use noderoll_core::model::{Path, Pod, PodTable};
+use noderoll_core::claim::Run;
+use noderoll_core::model::{Namespace, Path, Pod, PodTable};
 use tokio::time::timeout;
 
 use self::format::Saved;
@@ -28,12 +29,14 @@ const TIME_TO_ASK: Duration = Duration::from_secs(10);
 pub struct SavedPods {
     api: Api,
     dry_run: bool,
+    /// A lone rehearsal does not. But the role rehearses every node's turn, and each would list the whole cluster.
+    saves: bool,
 }
 
 impl SavedPods {
-    pub fn new(api: &Api, dry_run: bool) -> Self {
+    pub fn new(api: &Api, dry_run: bool, run: &Run) -> Self {
         Pod::keep_templates();
-        Self { api: api.clone(), dry_run }
+        Self { api: api.clone(), dry_run, saves: !dry_run || run.follows_steps }
     }
 
     /// The cluster's pods as a list would give them now.
@@ -41,13 +44,23 @@ impl SavedPods {
         timeout(TIME_TO_READ, self.read()).await.ok()?
     }
 
-    async fn ledger_uid(&self) -> Option<String> {
-        timeout(TIME_TO_ASK, Store::new(&self.api, self.dry_run).uid()).await.ok()?.ok()?
+    /// The UID of the ledger's ConfigMap. It differs in another cluster, and after etcd was restored to before the roll.
+    /// A rehearsal creates no ledger, and may take the cluster's own UID, which no real call accepts.
+    async fn origin(&self) -> Option<String> {
+        let ask = async {
+            let ledger = Store::new(&self.api, self.dry_run).uid().await.ok()?;
+            if ledger.is_some() || !self.dry_run {
+                return ledger;
+            }
+            let system = Path::of("v1", "", "namespaces").only("kube-system");
+            Some(self.api.list_optional::<Namespace>(&system).await.ok()?.first()?.metadata.uid.clone())
+        };
+        timeout(TIME_TO_ASK, ask).await.ok()?
     }
 
     async fn read(&self) -> Option<Resumed> {
         let saved = Saved::decompress(&file::read()?)?;
-        if self.ledger_uid().await? != saved.ledger {
+        if self.origin().await? != saved.origin {
             return None;
         }
         let mut table = PodTable::new(saved.pods)?;
@@ -66,7 +79,7 @@ impl SavedPods {
 
     /// A failure costs only speed, so it is at most a warning.
     pub async fn save(&self, cluster: &ClusterWatch, progress: &Progress) {
-        let Some(version) = cluster.version_of_pods().filter(|_| !self.dry_run) else { return };
+        let Some(version) = cluster.version_of_pods().filter(|_| self.saves) else { return };
         let pods = cluster.pods();
         let total = pods.read.len() + pods.saved.size();
         let read_one_by_one = pods.read.iter().filter(|pod| pod.has_private_message()).count();
@@ -74,9 +87,9 @@ impl SavedPods {
             // An older file would cost each call more changes to read.
             return file::remove();
         }
-        let Some(ledger) = self.ledger_uid().await else { return };
+        let Some(origin) = self.origin().await else { return };
         let Some(columns) = pods.saved.columns_with(&pods.read) else { return };
-        if let Err(error) = file::write(&Saved::new(ledger, version, columns).compress()) {
+        if let Err(error) = file::write(&Saved::new(origin, version, columns).compress()) {
             let path = file::path();
             progress.warn(format!(
                 "The pods could not be saved in {}, so the next call lists them all again: {error}.",
