@@ -35,12 +35,12 @@ impl Drop for Feed {
 }
 
 /// Tells the log of the workloads of one kind that no longer want any pod.
-struct WorkloadFeed {
+struct UnwantedFeed {
     kind: WorkloadKind,
     log: Rc<RefCell<InterruptionLog>>,
 }
 
-impl Listener<Workload> for WorkloadFeed {
+impl Listener<Workload> for UnwantedFeed {
     fn listed(&self, workloads: &[Rc<Workload>]) {
         workloads.iter().for_each(|workload| self.changed(workload, true));
     }
@@ -58,7 +58,7 @@ fn begin(cx: &Context, api: &Api, cluster: &ClusterWatch, turn: Measured<'_>) {
     if !cx.check_mode {
         cx.report.interruptions.borrow_mut().begin(turn, &cluster.snapshot(), api.now());
         cluster.tell(Feed { api: api.clone(), log: cx.report.interruptions.clone() });
-        cluster.tell_of_workloads(|kind| WorkloadFeed { kind, log: cx.report.interruptions.clone() });
+        cluster.tell_of_workloads(|kind| UnwantedFeed { kind, log: cx.report.interruptions.clone() });
     }
 }
 

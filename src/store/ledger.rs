@@ -86,23 +86,22 @@ impl LedgerWatch {
 
     /// As `current`, with every claim's whole record. Their interruptions are as large, and are left in their annexes.
     pub async fn with_records(&self) -> Outcome<Ledger> {
-        self.with_annexes(&|_, claim| {
-            claim.interruptions_in = None;
-            true
+        self.with_annexes(&|ledger| {
+            ledger.claims.values_mut().for_each(|claim| claim.interruptions_in = None);
+            ledger.claims.values_mut().collect()
         })
         .await
     }
 
     /// As `current`, with all that is in the annexes of this node's claim.
     pub async fn with_whole_claim(&self, node: &str) -> Outcome<Ledger> {
-        self.with_annexes(&|claimed, _| claimed == node).await
+        self.with_annexes(&|ledger| ledger.claims.get_mut(node).into_iter().collect()).await
     }
 
-    async fn with_annexes(&self, picks: &dyn Fn(&str, &mut Claim) -> bool) -> Outcome<Ledger> {
+    async fn with_annexes(&self, claims_to_fill: &dyn Fn(&mut Ledger) -> Vec<&mut Claim>) -> Outcome<Ledger> {
         let (mut ledger, mut missed) = (self.current()?, None);
         loop {
-            let claims = ledger.claims.iter_mut().filter_map(|(node, it)| picks(node, it).then_some(it)).collect();
-            match self.annexes.make_whole(&self.store.maps, claims).await? {
+            match self.annexes.make_whole(&self.store.maps, claims_to_fill(&mut ledger)).await? {
                 None => return Ok(ledger),
                 Some(key) if missed.as_ref() == Some(&key) => return Err(annexes::lost(&key)),
                 // The watch may lag, and name an annex that has rightly been dropped.

@@ -133,8 +133,6 @@ impl<'a> Restart<'a> {
         let progress = cx.progress();
         progress.begin(Activity::Restart);
         cx.report.node.borrow_mut().restarted_at = Some(None);
-        // The restart may change the files that they are read from.
-        let secrets = self.secrets();
         let start = match &self.method {
             _ if cx.check_mode => None,
             Mechanism::Unit(unit) => {
@@ -146,7 +144,8 @@ impl<'a> Restart<'a> {
                 Some(systemd::Start::send(progress, unit, running).await?)
             }
             Mechanism::Command(command) => {
-                let node = self.node_name()?;
+                // The command may change the files that they are read from.
+                let (node, secrets) = (self.node_name()?, self.secrets());
                 let is_here = self.here.as_ref().is_some_and(|here| here.name() == node);
                 if is_here && self.service.manager == Some(Manager::Systemd) && !self.options.reboots {
                     systemd::load_as_on_disk(&self.service.name).await?;
@@ -171,6 +170,7 @@ impl<'a> Restart<'a> {
         self.here.as_ref().map(|here| here.secrets(&self.service)).unwrap_or_default()
     }
 
+    /// It is called before the restart and after it, which may have changed the secrets.
     fn quote_journal_on_failure(&self, cx: &Context, unit: &str) {
         let mut cleanup = cx.cleanup.borrow_mut();
         cleanup.unit = Some(unit.into());

@@ -4,6 +4,7 @@ mod quorum;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::str::FromStr;
 
 pub use self::quorum::Quorum;
@@ -89,11 +90,8 @@ impl Admission<'_> {
     /// none of these, and a parked node counts only while a rival is about to take it down.
     pub fn others_out(&self, ledger: &Ledger, going: &[String]) -> Vec<Out> {
         let agentless = ledger.agentless_beyond(self.nodes);
-        let others = self
-            .nodes
-            .iter()
-            .chain(&agentless)
-            .filter(|it| !going.contains(&it.name) && !self.rehearsed.contains(&it.name));
+        let left_aside: HashSet<_> = going.iter().chain(self.rehearsed).collect();
+        let others = self.nodes.iter().chain(&agentless).filter(|it| !left_aside.contains(&it.name));
         let mut out: Vec<_> = others
             .filter_map(|node| {
                 let (rival, down) = (node.rival.clone().map(WhyOut::Rival), node.down.clone().map(WhyOut::Down));
@@ -137,10 +135,9 @@ fn server_in_a_batch(question: &Question<'_>) -> Option<Refusal> {
 }
 
 fn rival_at_work(question: &Question<'_>) -> Option<Refusal> {
-    let with_rival = |name: &String| {
-        Some(Refusal::RivalAtWork { node: name.clone(), rival: question.admission.node(name)?.rival.clone()? })
-    };
-    question.going.iter().find_map(with_rival).filter(|_| question.with_down_nodes)
+    let mut nodes = question.admission.nodes.iter().filter(|_| question.with_down_nodes);
+    let node = nodes.find(|node| node.rival.is_some() && question.going.contains(&node.name))?;
+    Some(Refusal::RivalAtWork { node: node.name.clone(), rival: node.rival.clone()? })
 }
 
 /// No node goes while a server is out, and no server while a roll or a rival has any node out.
