@@ -23,7 +23,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "plugin_utils"))
 from noderoll_controller import difference, hooks, jobs
 from noderoll_controller.settings import PREFIX, Refusal
 from noderoll_controller.store import Store
-from noderoll_controller.text import Data, plain, some
+from noderoll_controller.text import Data, plain
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -41,21 +41,25 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def step_begin(self) -> Data:
         return {"folder": str(jobs.FOLDER)}
 
-    def step_note_updates(self, packages: list[str]) -> None:
-        lines = [f"  Updates: {some(sorted(packages), shown=10)}"] if packages else []
-        self._store.save_survey(self._host, jobs.Survey({"updates": bool(packages)}, lines))
-
-    def step_try_template(self, path: str) -> Data:
-        """Returns a digest of what it gives. Ansible's own error would quote its tokens, even under no_log."""
+    def step_try_template(self, path: str, destination: str) -> Data:
+        """Says whether the host is known to run what the template gives. Otherwise `note_config` must follow."""
+        host = plain(self._variables[f"_{PREFIX}inspected"]["installation"])
+        if not host["product"]:
+            raise AnsibleActionFail("The host runs neither RKE2 nor k3s.")
+        if host["by_rancher"] and destination.endswith(".d/50-rancher.yaml"):
+            raise AnsibleActionFail("Rancher would write that drop-in again. Name another.")
         lookup = lookup_loader.get("ansible.builtin.template", loader=self._loader, templar=self._templar)
         try:
             [rendered] = lookup.run([path], variables=self._variables)
         except AnsibleError as error:
+            # The rest would quote the template's tokens, even under no_log.
             return {"failed": True, "msg": str(error).partition(" String: ")[0]}
+        self._store.save_survey(self._host, jobs.Survey({"config": False}))
         # Ansible may have made data of text that looks like it. Then only the module `template` can tell.
-        if not isinstance(rendered, str):
-            return {"digest": "unknown"}
-        return {"digest": base64.b64encode(hashlib.sha256(to_bytes(rendered)).digest()).decode()}
+        if not isinstance(rendered, str) or destination in (host["changed_files"] or ()):
+            return {"is_loaded": False}
+        digest = base64.b64encode(hashlib.sha256(to_bytes(rendered)).digest()).decode()
+        return {"is_loaded": digest == host["config_digests"].get(destination)}
 
     def step_note_config(self, path: str, differs: object, is_unloaded: object, old: str, new: object) -> None:
         """`old` is in base64. A file that the service has not loaded yet needs the restart too."""

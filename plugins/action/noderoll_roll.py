@@ -92,6 +92,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             has_gates=bool(gates),
             deadlines={},
             may_lack_etcd=bool(job),
+            updates=job.get("updates", {}),
             conditional=any(task.when for task in self._task_and_includes()),
         )
         problem = job.get("problem", "").strip()

@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::rancher::Rancher;
-use super::reboot::{Family, this_family};
 use super::{Identity, Service, config, files};
 
 /// Rancher's agent, or the settings that it writes. It applies Rancher's own version at each of its starts.
@@ -19,11 +18,6 @@ pub fn is_provisioned_by_rancher(here: &Identity) -> bool {
 /// A key is null where it cannot be told, and `product` is so under kubeadm.
 pub fn describe(service: &Service, here: &Identity) -> Value {
     let rancher = here.rancher.as_ref();
-    let package_manager = this_family().ok().map(|family| match family {
-        Family::Debian => "apt",
-        Family::RedHat => "dnf",
-        Family::Suse => "zypper",
-    });
     // What the playbooks leave behind when a run is cut short.
     let job_folders =
         ["noderoll-upgrade", "noderoll-configure"].iter().filter_map(|name| Some(rancher?.data_dir.join(name)));
@@ -39,7 +33,6 @@ pub fn describe(service: &Service, here: &Identity) -> Value {
         "by_rancher": is_provisioned_by_rancher(here),
         // As the releases name it.
         "cpu": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
-        "package_manager": package_manager,
     })
 }
 

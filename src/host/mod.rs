@@ -25,6 +25,7 @@ pub mod static_pods;
 pub mod systemd;
 mod unit;
 mod unit_files;
+pub mod updates;
 
 pub use self::command::{CommandFailure, RestartCommand};
 pub use self::etcd::ProbeLog;

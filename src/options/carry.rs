@@ -38,6 +38,8 @@ pub struct Carry {
     pub job: Option<Job>,
     /// The host has a `restart_command`, so it need not have a service.
     pub has_command: bool,
+    /// The one to ask for the updates that `patch` would install, or `auto`.
+    pub package_manager: Option<String>,
 
     // For `planned`.
     pub hosts: Vec<PlannedHost>,

@@ -93,7 +93,7 @@ pub enum Task {
     Deferred { roll: RollOptions, reason: Option<String> },
     Released { name: Option<String>, run: Run, roll_id: Option<RollId> },
     Planned { name: Option<String>, options: PlanOptions, carry: Box<Carry> },
-    Inspected { restart: RestartOptions, wanted: Wanted, route: Option<Route> },
+    Inspected { restart: RestartOptions, wanted: Wanted, route: Option<Route>, package_manager: Option<String> },
     Snapshotted { host: HostOptions },
     Paused { holder: String, reason: String },
     Resumed,
@@ -192,7 +192,8 @@ fn task(state: State, args: &Args, mut restart: RestartOptions, roll: RollOption
         State::Released => Task::Released { name, run: roll.run, roll_id: roll.scope.roll_id },
         State::Planned => Task::Planned { name, options: PlanOptions::of_one_call(roll), carry: carry.into() },
         State::Inspected => {
-            Task::Inspected { restart, wanted: roll.wanted, route: carry.job.map(|job| job.route()).transpose()? }
+            let route = carry.job.map(|job| job.route()).transpose()?;
+            Task::Inspected { restart, wanted: roll.wanted, route, package_manager: carry.package_manager }
         }
         State::Snapshotted => Task::Snapshotted { host: restart.host },
         State::Paused => {

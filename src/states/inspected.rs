@@ -12,6 +12,7 @@ use crate::call::Context;
 use crate::failure::{Code, Outcome, invalid};
 use crate::host::{
     self, Identity, Manager, RestartCause, Service, certificates, config, fitness, installation, reboot, static_pods,
+    updates,
 };
 use crate::kube::nodes::api_server;
 use crate::options::{HostFacts, HostOptions, RestartOptions};
@@ -21,12 +22,14 @@ use crate::turn::{Restart, read_host};
 
 const HOST_REASONS: [NeedReason; 3] = [NeedReason::Config, NeedReason::Certificates, NeedReason::RebootRequired];
 
-/// With `route`, it is the role that asks, for a host that it will roll that way.
+/// With `route`, it is the role that asks, for a host that it will roll that way. With `package_manager`, it asks for
+/// the updates too.
 pub async fn inspected(
     cx: &Context,
     options: &RestartOptions,
     wanted: &mut Wanted,
     route: Option<&Route>,
+    package_manager: Option<&str>,
 ) -> Outcome<Success> {
     let (service, here) = read_host(cx, &options.host).await?;
     here.warnings().for_each(|warning| cx.progress().warn(warning));
@@ -98,6 +101,13 @@ pub async fn inspected(
     let facts = HostFacts { server: here.server, agentless, static_pods, machine, reasons, obstacles };
     let mut keys = json!({"carry": facts});
     installation.into_iter().for_each(|installation| keys["installation"] = installation);
+    if let Some(named) = package_manager {
+        cx.progress().waiting(Code::Invalid, "looking for updates");
+        let found = updates::find(named).await;
+        let found =
+            found.map_err(|error| invalid(format!("{} cannot list its updates: {}", host.node, cause(&error))))?;
+        keys["updates"] = json!({"manager": found.manager, "packages": found.packages});
+    }
     cx.report.for_the_role.replace(keys);
     Ok(Success::Inspected(host.into()))
 }

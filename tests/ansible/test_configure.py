@@ -82,7 +82,7 @@ def test_only_the_nodes_whose_file_would_change_are_restarted_and_each_gets_it_i
     config(site, "agent-2").write_text(config(site, "agent-2").read_text())
     rerun = configure(site, template).succeeded()
     assert site.restarted() == ["agent-1", "agent-2", "agent-2"]
-    compared = rerun.output.split("Compare the file with the template]")[1].split("TASK")[0]
+    compared = rerun.output.split("Find out what would change]")[1].split("TASK")[0]
     assert "skipping: [agent-1]" in compared, "its digest shows that it is right"
 
 

@@ -33,5 +33,8 @@ pub const OWNER_LOOKUP: Duration = seconds(10, 3);
 /// How long a unit that says it has started is still watched for a crash, unless its kubelet reports before that.
 pub const CRASH_WATCH: Duration = seconds(20, 3);
 
+/// How long a refresh of apt's lists is tried again.
+pub const APT_PATIENCE: Duration = seconds(60, 2);
+
 // The real values must outlast what they wait for.
 const _: () = assert!(ARE_SHORT || (VOTER_LAG.as_secs() > 15 && BROKEN_REPLACEMENT.as_secs() > 10));

@@ -14,5 +14,5 @@
         dest: "{{ noderoll_config }}"
         follow: true
         # A file that is there keeps its mode.
-        mode: "{{ '0600' if noderoll_compared is changed and noderoll_old_config.content is not defined else omit }}"
+        mode: "{{ '0600' if noderoll_compared.changed | default(false) and noderoll_old_config.content is not defined else omit }}"
       diff: false

@@ -3,11 +3,17 @@
   become: "{{ rke2_rolling_restart_become }}"
   when: not ansible_check_mode and noderoll_others is truthy
   vars:
+    noderoll_updates: >-
+      {{ noderoll_rehearsal.stdout | regex_findall('^Inst ([^ ]+) [^(]', multiline=true) if noderoll_rehearsal.stdout is defined
+         else _rke2_rolling_restart_inspected.updates.packages }}
     noderoll_others: "{{ noderoll_updates | reject('match', noderoll_own_pattern) | unique | list }}"
     noderoll_takes_all: "{{ noderoll_updates | select('match', noderoll_own_pattern) | list is falsy }}"
   block:
-    - name: Ask apt again, whose lists may have been refreshed since
-      ansible.builtin.import_tasks: list_apt.yml
+    - name: Ask apt again, whose lists may have been refreshed since  # noqa: command-instead-of-module
+      ansible.builtin.command:
+        argv: [apt-get, --simulate, dist-upgrade]
+      changed_when: false
+      register: noderoll_rehearsal
       when: noderoll_package_manager == 'apt'
 
     # apt cannot be told to pass over a package for one call, so then it is given the others by name.

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from . import jobs
 from .calls import Task
 from .hosts import Host, Inquiry, Unavailable
 from .roll import Roll
 from .settings import Settings
 from .text import Data
 
+# A package manager first downloads the lists of its repositories.
+TIME_FOR_UPDATES = "20m"
+
 
 def inquiry(host: str, settings: Settings) -> Inquiry:
     unit = {"service": settings.service, "data_dir": settings.data_dir}
     carry = {"job": settings.job(), "has_command": settings.has_restart_command}
+    carry["package_manager"] = settings.updates.get("manager")
     return Inquiry(host, settings.node_name, settings.become, unit, carry)
 
 
@@ -21,6 +26,9 @@ def inspect_own_host(task: Task) -> Data:
         return {"skipped": True}
     result = _inspect(task, inquiry(task.host, added[0]), task.restart_command)
     task.store.add_inspection(task.host, result)
+    if "updates" in result:
+        survey = jobs.survey_of_updates(result["updates"]["packages"], added[0].updates["left_alone"])
+        task.store.save_survey(task.host, survey)
     return result
 
 
@@ -51,4 +59,5 @@ def note(roll: Roll, asked: Inquiry, result: Data) -> None:
 
 def _inspect(task: Task, asked: Inquiry, command: object = None) -> Data:
     arguments = {"apiserver_port": task.connection["apiserver_port"], "restart_command": command, **asked.unit}
+    arguments["timeout"] = TIME_FOR_UPDATES if asked.carry.get("package_manager") else None
     return task.call({"state": "inspected", **arguments, "carry": asked.carry})

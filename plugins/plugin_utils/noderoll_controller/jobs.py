@@ -29,6 +29,12 @@ class Survey:
     problem: str = ""
 
 
+def survey_of_updates(packages: Collection[str], left_alone: Collection[str]) -> Survey:
+    """`left_alone` has the beginnings of names."""
+    due = [name for name in packages if not name.startswith(tuple(left_alone))]
+    return Survey({"updates": bool(due)}, [f"  Updates: {some(due, shown=10)}"] if due else [])
+
+
 def end_survey(roll: Roll, surveys: dict[str, Survey], alive: Collection[str]) -> None:
     """A host that failed counts as one that could not be inspected, so it stops the roll unless it is parked."""
     for host, entry in _failed(roll, surveys, alive).items():

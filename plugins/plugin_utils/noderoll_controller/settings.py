@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .text import Data, some
@@ -42,6 +42,7 @@ class Settings:
     hooks: dict[str, list[str]]  # The task file of a ready-made playbook, and then the user's.
     options: Data
     conditional: bool  # The role was included under a `when`.
+    updates: Data = field(default_factory=dict)  # For `patch`: the `manager` to ask, and the packages `left_alone`.
 
     def job(self) -> Data:
         """What the module needs to know of them."""
@@ -65,9 +66,9 @@ def words(given: object) -> list[str]:
     return [word for item in items if (word := str(item).strip().lower())]
 
 
-def common(by_host: Mapping[str, Settings], field: str, variable: str) -> Any:
+def common(by_host: Mapping[str, Settings], setting: str, variable: str) -> Any:
     """The one value of a setting that cannot differ by host."""
-    hosts = {str(getattr(settings, field)): host for host, settings in by_host.items()}
+    hosts = {str(getattr(settings, setting)): host for host, settings in by_host.items()}
     if len(hosts) > 1:
         raise Refusal(f"{variable} must be the same for one roll, but differs between {some(list(hosts.values()))}.")
-    return getattr(next(iter(by_host.values())), field)
+    return getattr(next(iter(by_host.values())), setting)

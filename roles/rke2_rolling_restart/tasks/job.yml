@@ -1,5 +1,5 @@
 ---
-# roll.yml, with the parts that a ready-made playbook names in _rke2_rolling_restart_job.
+# roll.yml, with the survey and the staging that a ready-made playbook names in _rke2_rolling_restart_job.
 - name: Read each host's settings
   ansible.builtin.import_tasks: settings.yml
 
@@ -48,10 +48,9 @@
   # The report must still follow.
   ignore_unreachable: true
   failed_when: false
-  when:
-    - _rke2_rolling_restart_job.stage is defined
-    - inventory_hostname in _rke2_rolling_restart_settled.hosts
-      or (inventory_hostname in _rke2_rolling_restart_settled.done and noderoll_folder in noderoll_host.job_folders)
+  when: >-
+    inventory_hostname in _rke2_rolling_restart_settled.hosts
+    or (inventory_hostname in _rke2_rolling_restart_settled.done and noderoll_folder in noderoll_host.job_folders)
 
 - name: Report, and fail if the roll stopped
   ansible.builtin.import_tasks: report.yml

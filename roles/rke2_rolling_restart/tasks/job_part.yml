@@ -9,7 +9,7 @@
         file: "{{ _rke2_rolling_restart_part_file }}"
       loop: >-
         {{ [_rke2_rolling_restart_job_files.folder ~ '/' ~ _rke2_rolling_restart_job[_rke2_rolling_restart_part]]
-           if _rke2_rolling_restart_part in _rke2_rolling_restart_job and _rke2_rolling_restart_takes_part | bool else [] }}
+           if _rke2_rolling_restart_takes_part | bool else [] }}
       loop_control:
         loop_var: _rke2_rolling_restart_part_file
         label: "{{ _rke2_rolling_restart_part }}"

@@ -7,4 +7,4 @@
   block:
     # The include is dynamic, so that its run_once tasks fall to a host for which the role's `when` holds.
     - name: Roll the nodes
-      ansible.builtin.include_tasks: "{{ 'job.yml' if _rke2_rolling_restart_job is defined else 'roll.yml' }}"
+      ansible.builtin.include_tasks: "{{ 'job.yml' if _rke2_rolling_restart_job.stage is defined else 'roll.yml' }}"

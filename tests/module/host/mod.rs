@@ -8,6 +8,7 @@ mod openrc;
 mod reboot;
 mod simulated;
 mod snapshot;
+mod updates;
 
 use std::collections::BTreeMap;
 use std::fs;

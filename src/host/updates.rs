@@ -1,0 +1,85 @@
+//! Asks the operating system's package manager what it would upgrade. That refreshes its lists, and installs nothing.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use noderoll_core::backoff::backoff;
+use noderoll_core::gather::Gather;
+use noderoll_core::text;
+use noderoll_core::timings::APT_PATIENCE;
+use tokio::process::Command;
+
+use super::reboot::{Family, this_family};
+use super::secrets;
+use crate::program;
+
+/// Without the `--setopt`, a repository that cannot be reached would look like one with no updates.
+const DNF_QUERY: &str = "dnf --assumeyes --setopt=*.skip_if_unavailable=false --quiet --refresh repoquery --upgrades --latest-limit=1 --queryformat %{name}\n";
+
+pub struct Updates {
+    pub manager: &'static str,
+    pub packages: BTreeSet<String>,
+}
+
+/// `named` is `ansible_package_use`, or `auto`.
+pub async fn find(named: &str) -> anyhow::Result<Updates> {
+    let family = match named {
+        "auto" => this_family().context("name the package manager in ansible_package_use")?,
+        "apt" => Family::Debian,
+        "dnf" | "dnf4" | "dnf5" => Family::RedHat,
+        "zypper" => Family::Suse,
+        other => bail!("ansible_package_use is '{}', and not apt, dnf or zypper", text::clip(other, 60)),
+    };
+    let (manager, listing, package_in): (_, _, fn(&str) -> Option<&str>) = match family {
+        Family::Debian => {
+            refresh_apt().await?;
+            ("apt", "apt-get --simulate dist-upgrade", upgraded_by_apt)
+        }
+        Family::RedHat => ("dnf", DNF_QUERY, |line| line.split_whitespace().next()),
+        Family::Suse => {
+            output_of("zypper --non-interactive refresh").await?;
+            ("zypper", "zypper --non-interactive --xmlout list-updates", upgraded_by_zypper)
+        }
+    };
+    let listed = output_of(listing).await?;
+    // One of zypper's lines may have several elements.
+    Ok(Updates { manager, packages: listed.split(['\n', '<']).filter_map(package_in).map(String::from).gather() })
+}
+
+/// apt's daily timer may hold the lock on the lists, and apt does not wait for that one.
+async fn refresh_apt() -> anyhow::Result<String> {
+    let (began, mut failures) = (Instant::now(), 0);
+    loop {
+        match output_of("apt-get update").await {
+            Err(_) if began.elapsed() < APT_PATIENCE => failures += 1,
+            refreshed => return refreshed,
+        }
+        tokio::time::sleep(backoff(Duration::from_millis(500), failures, APT_PATIENCE / 4)).await;
+    }
+}
+
+/// The words of `line` are split at spaces. The call's own deadline ends a program that hangs.
+async fn output_of(line: &str) -> anyhow::Result<String> {
+    let words: Vec<_> = line.split(' ').collect();
+    let finished = program::run(Command::new(words[0]).args(&words[1..]).env("LC_ALL", "C")).await;
+    let finished = finished.with_context(|| format!("{} could not be run", words[0]))?;
+    // apt only warns of a repository that it cannot reach.
+    if finished.status.success() && !finished.stderr.contains("Failed to fetch") {
+        return Ok(finished.stdout);
+    }
+    let said = format!("{} {}", finished.stderr, finished.stdout);
+    said.split_whitespace().filter_map(secrets::password_in).for_each(text::keep_secret);
+    bail!("{} failed: {}", words[0], text::quote(&said))
+}
+
+/// Only a package that is installed has its old version in brackets. The others come with those.
+fn upgraded_by_apt(line: &str) -> Option<&str> {
+    let (package, rest) = line.strip_prefix("Inst ")?.split_once(' ')?;
+    rest.starts_with('[').then_some(package)
+}
+
+fn upgraded_by_zypper(element: &str) -> Option<&str> {
+    let attributes = element.strip_prefix("update")?;
+    attributes.split_once(" name=\"")?.1.split('"').next().filter(|_| attributes.starts_with(' '))
+}

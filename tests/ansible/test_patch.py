@@ -1,0 +1,47 @@
+"""The playbook `patch`, with a stand-in for dnf. The lab tries the real package managers."""
+
+import pytest
+
+DNF = """#!/bin/sh
+case "$*" in
+  *repoquery*) cat ~/updates ;;
+  *" upgrade "*) echo "$*" > ~/installed; : > ~/updates ;;
+esac
+"""
+
+
+def offer(site, node, updates):
+    site.write(site.home(node) / "bin/dnf", DNF)
+    (site.home(node) / "bin/dnf").chmod(0o700)
+    if updates is not None:
+        site.write(site.home(node) / "updates", updates)
+
+
+def patch(site, *flags):
+    return site.job("patch", *flags, given={"ansible_package_use": "dnf"})
+
+
+@pytest.mark.parametrize("release", ["oldest", pytest.param("current", marks=pytest.mark.quick), "newest"])
+def test_only_a_host_with_updates_of_its_own_gets_a_turn(site, release):
+    site = site(servers=1, agents=1)
+    site.use_ansible(release)
+    offer(site, "server-1", "rke2-server\n")
+    offer(site, "agent-1", "sudo\nrke2-agent\n")
+
+    run = patch(site).succeeded()
+
+    assert run.outcomes() == {"server-1": "unneeded", "agent-1": "restarted"}
+    assert "Updates: sudo\n" in run.output
+    assert "--exclude=rke2*" in (site.home("agent-1") / "installed").read_text()
+    assert not (site.home("server-1") / "installed").exists()
+
+
+def test_a_host_that_cannot_list_its_updates_keeps_the_roll_from_starting(site):
+    site = site(servers=1, agents=1)
+    offer(site, "server-1", "sudo\n")
+    offer(site, "agent-1", None)
+
+    patch(site).failed("agent-1 cannot list its updates", "No such file")
+
+    assert not (site.home("server-1") / "installed").exists()
+    site.assert_untouched()
