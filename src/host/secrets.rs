@@ -21,12 +21,8 @@ fn secrets<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
         // A full token is `K10<hash>::server:<password>`.
         return vec![value, value.rsplit(':').next().unwrap_or_default()];
     }
-    password_in(value).into_iter().collect()
-}
-
-pub(super) fn password_in(url: &str) -> Option<&str> {
-    let (login, _) = url.split_once("://")?.1.rsplit_once('@')?;
-    Some(login.split_once(':')?.1)
+    let login = value.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
+    login.and_then(|(login, _)| login.split_once(':')).map(|(_, password)| password).into_iter().collect()
 }
 
 #[cfg(test)]

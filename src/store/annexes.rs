@@ -85,6 +85,10 @@ pub(super) async fn delete_all(maps: &ConfigMaps, revision: u64) -> Outcome<()> 
 pub(super) struct AnnexReader(RefCell<HashMap<String, Annex>>);
 
 impl AnnexReader {
+    pub fn forget(&self) {
+        self.0.take();
+    }
+
     /// If an annex is missing, it gives that key, and leaves the claims as they are.
     pub async fn make_whole(&self, maps: &ConfigMaps, claims: Vec<&mut Claim>) -> Outcome<Option<String>> {
         let unread = || {

@@ -110,6 +110,11 @@ impl LedgerWatch {
         }
     }
 
+    /// Those of a large batch take as much memory as the drain that follows.
+    pub fn forget_annexes(&self) {
+        self.annexes.forget();
+    }
+
     /// For a claim that this call holds.
     pub async fn make_whole(&self, claim: &mut Claim) -> Outcome<()> {
         self.annexes.make_whole(&self.store.maps, vec![claim]).await?.map_or(Ok(()), |key| Err(annexes::lost(&key)))

@@ -31,8 +31,10 @@ use crate::store::LedgerWatch;
 pub struct Cleared {
     /// The node and the rest of its batch.
     pub before: BTreeMap<String, Before>,
-    /// The batch's first call has checked the cluster and recorded the other nodes, so their entries are empty.
+    /// The batch's first call has checked the cluster.
     pub by_batch: bool,
+    /// That call has recorded the other nodes, so their entries are empty.
+    pub rests_on_claim: bool,
 }
 
 /// Waits until the node and the rest of its batch may go.
@@ -68,7 +70,8 @@ pub async fn wait_until_clear(
             None => {}
         }
         check_room(turn.options, &cluster, &going)?;
-        let mut before = as_they_are(turn.options, &cluster, if by_batch { &going[..1] } else { &going }, &going);
+        let is_claimed = ledger.claims.get(turn.name()).is_some_and(|claim| claim.is_of_run(turn.caller()));
+        let mut before = as_they_are(turn.options, &cluster, if is_claimed { &going[..1] } else { &going }, &going);
         for name in &going {
             before.entry(name.clone()).or_default();
         }
@@ -86,23 +89,25 @@ pub async fn wait_until_clear(
             let unhealthy = Code::Unhealthy.because(format!("{} may not go: the cluster is not healthy.", turn.name()));
             return if turn.options.health.wait { Ok(Look::WAIT) } else { Err(unhealthy) };
         }
+        let rests_on_claim = by_batch || (is_claimed && going.len() > 1);
         let is_clear = admission.may_go(&cluster.nodes, &ledger, &going, FRESH).await?;
-        Ok(if is_clear { Look::Done((before, by_batch, ledger)) } else { Look::WAIT })
+        Ok(if is_clear { Look::Done((Cleared { before, by_batch, rests_on_claim }, ledger)) } else { Look::WAIT })
     };
-    let (before, by_batch, ledger) = turn.api.wait_for(look).await?;
+    let (cleared, ledger) = turn.api.wait_for(look).await?;
+    watch.forget_annexes();
 
     let states = admission.states(&monitor.nodes());
     let is_parked =
         |name: &String| states.iter().any(|node| node.name == *name && ledger.is_parked(node, turn.caller()));
     let goes_or_is_claimed =
-        |name: &String| before.contains_key(name) || (ledger.claims.contains_key(name) && !is_parked(name));
+        |name: &String| cleared.before.contains_key(name) || (ledger.claims.contains_key(name) && !is_parked(name));
     let down = states.iter().filter(|node| node.down.is_some() && !node.parked && !goes_or_is_claimed(&node.name));
     let down: BTreeSet<_> = down.filter(|node| node.down != Some(Down::AwaitingRenewal)).map(|it| &it.name).gather();
     if !down.is_empty() {
         turn.progress().warn(format!("The roll goes on although these are not Ready: {}.", text::few(down, 10)));
     }
     warn_of_zones(turn, &monitor.nodes(), goes_or_is_claimed);
-    Ok(Cleared { before, by_batch })
+    Ok(cleared)
 }
 
 /// Whether the node was checked with its batch. The drains of the other nodes have begun since, so a second check
@@ -242,13 +247,15 @@ fn exemptions<'a>(
         }
     }
     out.retain(|name, _| going.contains_key(*name) || cluster.node(name).is_none_or(|node| !node.is_parked()));
-    let affected = going.values().flat_map(|node| &node.record.owners).map(|expected| &expected.owner);
+    let claimed = going.keys().filter_map(|name| ledger.claims.get(name)).map(|claim| &claim.record);
+    let records = going.values().map(|node| &node.record).chain(claimed);
+    let affected = records.flat_map(|record| &record.owners).map(|expected| &expected.owner);
     Exemptions {
         out,
         kubelet_starts: ledger.kubelet_starts(),
         cordons: true,
         surplus: true,
-        failed_before: going.values().next().map(|node| &node.record),
+        failed_before: going.get(turn.name()).map(|node| &node.record),
         affected: options.health.affected_only.then(|| affected.collect()),
         tolerance: if options.health.tolerate_existing { Tolerance::Everything } else { Tolerance::Nothing },
         ..Exemptions::default()

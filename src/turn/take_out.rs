@@ -90,11 +90,11 @@ struct Claimed {
 async fn claim<'a>(
     turn: Turn<'a>,
     nodes: &[NodeState],
-    Cleared { before, by_batch }: &Cleared,
+    Cleared { before, rests_on_claim, .. }: &Cleared,
 ) -> Outcome<Result<(HeldClaim<'a>, Claimed), Refusal>> {
     let (name, options, mut changes) = (turn.name(), turn.options, false);
     let transition = |ledger: &mut Ledger, caller: Caller<'_>| {
-        if *by_batch && !ledger.claims.get(name).is_some_and(|claim| claim.is_of_run(caller)) {
+        if *rests_on_claim && !ledger.claims.get(name).is_some_and(|claim| claim.is_of_run(caller)) {
             // The check was that of a claim which the run has lost since.
             ledger.held(name, caller)?;
         }

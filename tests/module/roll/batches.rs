@@ -45,6 +45,28 @@ fn a_node_of_a_batch_that_has_finished_is_not_taken_out_again() {
 }
 
 #[test]
+fn a_batch_that_outlasts_its_claims_is_checked_again_and_stays_its_runs() {
+    let cluster = idle_agents(4);
+    let batch = together(&["agent-1", "agent-2", "agent-3"]);
+    cluster.prepare("agent-1", merged(batch.clone(), json!({"claim_for": 1})));
+    let stranger = |node| {
+        let options = json!({"holder": "run-2", "max_unavailable": 4});
+        cluster.step("prepared", node, options).check_mode().run()
+    };
+    wait_until("the claims to lapse", || stranger("agent-1")["rc"] == 0);
+
+    cluster.workload(
+        json!({"name": "sick", "kind": "Pod", "node": "agent-4", "sim": {"run": "never-ready"}, "wait": false}),
+    );
+    cluster.step("prepared", "agent-2", merged(batch.clone(), json!({"wait": false}))).run().code(14);
+    cluster.simulate("default/sick", "run", "ready");
+    cluster.prepare("agent-2", batch);
+
+    stranger("agent-1").code(15).mentions("run-1");
+    stranger("agent-3").code(15).mentions("run-1");
+}
+
+#[test]
 fn a_node_that_is_rightly_out_trips_no_other_and_the_last_one_judges_the_rest() {
     let cluster = Cluster::agents(3);
     let batch = ["agent-1", "agent-2"];

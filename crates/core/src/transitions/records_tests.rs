@@ -124,3 +124,23 @@ fn a_claim_is_attended_while_a_run_works_on_it_or_the_callers_will() {
         assert_eq!(ledger.is_attended(&"a".into(), &[batch.into()], run.at(&scope, 9)), is_attended, "{case}");
     }
 }
+
+#[test]
+fn a_drain_that_begins_renews_only_the_claims_that_wait_for_its_batch() {
+    let (run, scope) = (Run::named("run", 1), Scope::default());
+    let confirmed = Attempt { confirmed: true, ..Attempt::default() };
+    // The claim ends at 10, and a renewal lasts for 100.
+    for (phase, has_failed, now, expires) in [
+        (Phase::Reserved, false, 10, 10),
+        (Phase::Reserved, false, 11, 111),
+        (Phase::Prepared(Attempt::default()), false, 5, 105),
+        (Phase::Prepared(Attempt::default()), true, 5, 10),
+        (Phase::Prepared(confirmed), false, 5, 10),
+        (Phase::Draining, false, 11, 10),
+    ] {
+        let (failure, end) = (has_failed.then(String::new), Stamp { seconds: 10 });
+        let mut claim = Claim { phase, failure, expires: end, ..Claim::reserved(run.at(&scope, 0)) };
+        claim.keep_with_its_batch(run.at(&scope, now), Duration::from_secs(100));
+        assert_eq!(claim.expires.seconds, expires, "{:?} at {now}", claim.phase);
+    }
+}

@@ -177,12 +177,16 @@ impl Ledger {
             let before = &before[&state.name];
             let is_new = !self.claims.contains_key(&state.name);
             let claim = self.claims.entry(state.name.clone()).or_insert_with(|| opened(state, before, admission));
+            if state.name != node && !is_new && claim.is_of_run(caller) {
+                claim.keep_with_its_batch(caller, reserve_for);
+                continue;
+            }
             // An adopted claim keeps its record, but the run that made that may have only cordoned.
             claim.record.add_owners(before.record.owners.clone());
             claim.record.storage.merge(&before.record.storage);
             if state.name == node {
                 claim.begin_drain(caller);
-            } else if is_new || matches!(claim.standing(caller), Standing::Live | Standing::Abandoned) {
+            } else {
                 claim.licensed_until = claim.open_licence(caller);
                 // The other run's restart must not pass for one that this run has under way.
                 if matches!(claim.phase, Phase::Prepared(_)) {
@@ -402,6 +406,19 @@ fn opened(node: &NodeState, before: &Before, admission: Admission<'_>) -> Claim 
 }
 
 impl Claim {
+    /// With few forks a batch's drains may outlast its claims, so each that begins renews those that wait for it. A
+    /// reservation stands for the batch's check, and is renewed only by the call that has found it lapsed, and checked again.
+    pub(super) fn keep_with_its_batch(&mut self, caller: Caller<'_>, duration: Duration) {
+        let waits = match &self.phase {
+            Phase::Reserved => caller.now > self.expires,
+            Phase::Prepared(attempt) => !attempt.confirmed,
+            _ => false,
+        };
+        if waits && self.is_resting() {
+            self.expires = self.expires.max(caller.now.plus(duration));
+        }
+    }
+
     fn begin_drain(&mut self, caller: Caller<'_>) {
         let is_own = self.standing(caller) == Standing::Own;
         if self.phase == Phase::Reserved && is_own {
