@@ -29,6 +29,21 @@ def test_with_one_fork_the_units_of_a_batch_start_side_by_side(site, release):
     site.assert_nothing_left()
 
 
+def test_with_one_fork_the_hosts_of_a_batch_reboot_side_by_side(site):
+    site = site(servers=1, agents=2)
+    site.use_ssh()
+    for node in AGENTS:
+        site.call("node.on_restart", node=node, kubelet="never")
+    run = site.roll("--limit=workers", "--forks=1", max_unavailable=2, method="reboot")
+    run.wait_for(lambda: sorted(site.restarted()) == AGENTS)
+    assert [(restart["reboot"], restart["back"]) for restart in site.call("restarts")] == [(True, False)] * 2
+
+    for node in AGENTS:
+        site.call("node.on_restart", node=node)
+        site.call("node.restart", node=node, reboot=True)
+    assert run.succeeded().outcomes() == RESTARTED
+
+
 @pytest.mark.parametrize("release", ["oldest", "current", "newest"])
 def test_a_late_restart_is_sent_again_while_its_mate_is_still_starting(site, release):
     site = site(servers=1, agents=2)

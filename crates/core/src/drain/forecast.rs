@@ -84,8 +84,8 @@ impl<'a> Model<'a> {
 
     /// The live pods of a workload that should have a ready one. None if it has none.
     fn replicas(&self, owner: &OwnerKey) -> Option<Vec<&Rc<Pod>>> {
-        let mut pods = self.pods.related_to(owner);
-        pods.retain(|pod| pod.is_replica() && pod.is_live() && self.cluster.owner_of(pod) == *owner);
+        let mut pods = self.pods.live_of(owner, self.cluster);
+        pods.retain(|pod| pod.is_replica());
         Some(pods).filter(|pods| !pods.is_empty())
     }
 

@@ -102,10 +102,9 @@ fn pods_by_owner<'a>(
     for pod in it.leaving.values().map(|leaving| &leaving.pod).chain(elsewhere).filter(|pod| !pod.is_finished()) {
         sizes.entry(it.cluster.owner_of(pod)).or_insert_with(|| Size { example: pod.clone(), most: 0, most_here: 0 });
     }
-    let mut by_owner = it.cluster.group_by_owner(it.cluster.pods.related_to(sizes.keys()));
+    let by_owner = it.cluster.pods_of(&it.cluster.pods, &mut sizes.keys(), &|pod| !pod.is_finished());
     for (owner, size) in sizes.iter_mut() {
-        let pods = by_owner.entry(owner.clone()).or_default();
-        pods.retain(|pod| !pod.is_finished());
+        let pods = &by_owner[owner];
         size.most = size.most.max(count_live(pods, |_| true));
         size.most_here = size.most_here.max(count_live(pods, |pod| *pod.node == *it.node));
     }

@@ -52,18 +52,14 @@ impl<'a> Site<'a> {
         fn controller(pod: &Pod) -> Option<&str> {
             pod.controller.as_ref().map(|controller| &*controller.uid)
         }
-        self.live_pods_of(owner).filter(|other| controller(other) == controller(pod)).count() as u32
-    }
-
-    fn live_pods_of(&self, owner: &OwnerKey) -> impl Iterator<Item = &Rc<Pod>> {
-        let related = self.by_owner.related_to(owner).into_iter();
-        related.filter(move |pod| pod.is_live() && self.cluster.owner_of(pod) == *owner)
+        self.by_owner.live_of(owner, self.cluster).iter().filter(|other| controller(other) == controller(pod)).count()
+            as u32
     }
 
     /// For a terminating pod: whether its workload has yet to create the next one.
     pub fn lacks_replacement_of(&self, pod: &Pod) -> bool {
         let owner = self.cluster.owner_of(pod);
-        let live = self.live_pods_of(&owner).count();
+        let live = self.by_owner.live_of(&owner, self.cluster).len();
         self.cluster.workloads.get(&owner).is_some_and(|workload| live < workload.wanted() as usize)
     }
 

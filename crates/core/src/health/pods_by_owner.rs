@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::{OwnerKey, PodIndex};
+use super::{OwnerKey, PodIndex, Snapshot};
 use crate::model::Pod;
 
 #[derive(Default)]
@@ -20,6 +20,13 @@ impl PodsByOwner {
 
     pub fn all(&self) -> Vec<&Rc<Pod>> {
         self.pods.all()
+    }
+
+    /// `cluster` says who owns a pod.
+    pub fn live_of(&self, owner: &OwnerKey, cluster: &Snapshot) -> Vec<&Rc<Pod>> {
+        let mut pods = self.related_to(owner);
+        pods.retain(|pod| pod.is_live() && cluster.owner_of(pod) == *owner);
+        pods
     }
 
     /// Every pod of the owner, and few others.
