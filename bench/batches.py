@@ -1,6 +1,7 @@
 """Plans and batches in a large cluster."""
 
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from bench.measure import EVICT_ALL, Bench, Run, Sample, figure, module, succeeded
@@ -22,13 +23,14 @@ def batch(bench: Bench) -> None:
 
 
 def whole(bench: Bench) -> None:
-    """Takes a batch of 250 nodes with 110 owners each out, and then restores it. It takes half an hour or more."""
+    """Takes a batch of 250 nodes with 110 owners each out, and then restores it. Five calls run at a time."""
     size = 12 if bench.small else 250
     info = _crowded(bench, size + 1, pods=110 * (size + 1), owners=110 * (size + 1))
     names = [numbered("node", number) for number in range(size)]
 
     def call(state: str, name: str) -> Sample:
-        return succeeded(Run(info, module(info, state=state, name=name, **_of(names))).finish())
+        # The drains outlast the reservations, so that one of them checks the batch again.
+        return succeeded(Run(info, module(info, state=state, name=name, claim_for="5m", **_of(names))).finish())
 
     def take_out(name: str) -> Sample:
         sample = call("prepared", name)
@@ -40,7 +42,8 @@ def whole(bench: Bench) -> None:
     for pod in bench.cluster.call("list", kind="Pod"):
         pods_on[pod["spec"]["nodeName"]].append(pod)
     for state, step in (("prepared", take_out), ("restored", partial(call, "restored"))):
-        calls = [step(name) for name in names]
+        with ThreadPoolExecutor(5) as forks:
+            calls = [step(names[0]), *forks.map(step, names[1:])]
         figure(f"{state}: the most CPU of a call", max(call.cpu for call in calls), 5, "s")
         figure("  peak memory", max(call.megabytes for call in calls), 100, "MB")
     if any(node["spec"].get("unschedulable") for node in bench.cluster.call("list", kind="Node")):

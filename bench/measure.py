@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ class Run:
 
     def __init__(self, info: Json, command: Sequence[str], deadline: int = DEADLINE) -> None:
         scratch = Path(info["scratch"])
-        self._peak, self.output = scratch / "peak", scratch / "output"
+        self._peak, self.output = _new_file(info, "peak"), _new_file(info, "output")
         environment = playbook.environment(info) | {"KUBECONFIG": info["kubeconfig"], "KUBECACHEDIR": str(scratch)}
         self.started = time.time()
         with self.output.open("w") as output:
@@ -66,8 +67,13 @@ class Run:
         return Sample(seconds, kibibytes * 1024 / 1e6, failure, user + system)
 
 
+def _new_file(info: Json, kind: str) -> Path:
+    """Runs may go side by side."""
+    return Path(info["scratch"], f"{kind}-{uuid.uuid4()}")
+
+
 def module(info: Json, **arguments: object) -> list[str]:
-    path = Path(info["scratch"], "arguments.json")
+    path = _new_file(info, "arguments")
     path.write_text(json.dumps(arguments))
     # The module saves a large cluster's pods in its home.
     return ["env", f"HOME={info['scratch']}", str(MODULE), str(path)]
