@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process_group, setsid};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-const OUTPUT_LIMIT: usize = 1 << 20;
+const OUTPUT_LIMIT: usize = 8 << 20;
 /// A daemon that the program started may keep the pipes open for ever.
 const LAST_OUTPUT: Duration = Duration::from_millis(100);
 
@@ -18,6 +18,8 @@ pub struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
+    /// `stdout` may lack its beginning.
+    pub is_cut: bool,
 }
 
 /// Ends the program and its children if the caller stops waiting for it.
@@ -51,7 +53,7 @@ pub async fn run(command: &mut Command) -> io::Result<Finished> {
     let status = child.wait().await?;
     group.0 = None;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Finished { status, stdout: text(&stdout), stderr: text(&stderr) })
+    Ok(Finished { status, stdout: text(&stdout), stderr: text(&stderr), is_cut: stdout.len() >= OUTPUT_LIMIT })
 }
 
 pub async fn run_within(limit: Duration, command: &mut Command) -> io::Result<Finished> {

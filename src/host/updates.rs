@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use noderoll_core::backoff::backoff;
 use noderoll_core::gather::Gather;
 use noderoll_core::text;
@@ -11,7 +11,6 @@ use noderoll_core::timings::APT_PATIENCE;
 use tokio::process::Command;
 
 use super::reboot::{Family, this_family};
-use super::secrets;
 use crate::program;
 
 /// Without the `--setopt`, a repository that cannot be reached would look like one with no updates.
@@ -64,13 +63,21 @@ async fn output_of(line: &str) -> anyhow::Result<String> {
     let words: Vec<_> = line.split(' ').collect();
     let finished = program::run(Command::new(words[0]).args(&words[1..]).env("LC_ALL", "C")).await;
     let finished = finished.with_context(|| format!("{} could not be run", words[0]))?;
+    ensure!(!finished.is_cut, "{} printed more than can be read", words[0]);
     // apt only warns of a repository that it cannot reach.
     if finished.status.success() && !finished.stderr.contains("Failed to fetch") {
         return Ok(finished.stdout);
     }
     let said = format!("{} {}", finished.stderr, finished.stdout);
-    said.split_whitespace().filter_map(secrets::password_in).for_each(text::keep_secret);
+    said.split_whitespace().flat_map(private_parts).for_each(text::keep_secret);
     bail!("{} failed: {}", words[0], text::quote(&said))
+}
+
+/// A repository's address may have a login or a token in it. playbooks/jobs/patch/patch.yml hides the same.
+fn private_parts(word: &str) -> impl Iterator<Item = &str> {
+    let address = word.split_once("://").map_or("", |(_, address)| address);
+    let login = address.rsplit_once('@').map(|(login, _)| login);
+    login.into_iter().chain(address.split_once('?').map(|(_, query)| query))
 }
 
 /// Only a package that is installed has its old version in brackets. The others come with those.

@@ -103,9 +103,8 @@ pub async fn inspected(
     installation.into_iter().for_each(|installation| keys["installation"] = installation);
     if let Some(named) = package_manager {
         cx.progress().waiting(Code::Invalid, "looking for updates");
-        let found = updates::find(named).await;
-        let found =
-            found.map_err(|error| invalid(format!("{} cannot list its updates: {}", host.node, cause(&error))))?;
+        let unlisted = |error| invalid(format!("Its updates cannot be listed: {}", cause(&error)));
+        let found = updates::find(named).await.map_err(unlisted)?;
         keys["updates"] = json!({"manager": found.manager, "packages": found.packages});
     }
     cx.report.for_the_role.replace(keys);

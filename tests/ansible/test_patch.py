@@ -5,7 +5,7 @@ import pytest
 DNF = """#!/bin/sh
 case "$*" in
   *repoquery*) cat ~/updates ;;
-  *" upgrade "*) echo "$*" > ~/installed; : > ~/updates ;;
+  *" upgrade "*) if [ -e ~/error ]; then cat ~/error >&2; exit 1; fi; echo "$*" > ~/installed; : > ~/updates ;;
 esac
 """
 
@@ -41,7 +41,31 @@ def test_a_host_that_cannot_list_its_updates_keeps_the_roll_from_starting(site):
     offer(site, "server-1", "sudo\n")
     offer(site, "agent-1", None)
 
-    patch(site).failed("agent-1 cannot list its updates", "No such file")
+    patch(site).failed("agent-1: Its updates cannot be listed", "No such file")
 
     assert not (site.home("server-1") / "installed").exists()
     site.assert_untouched()
+
+
+@pytest.mark.parametrize("release", ["oldest", "current", "newest"])
+def test_a_failed_install_is_named_without_the_login_of_its_repository(site, release):
+    site = site(servers=1)
+    site.use_ansible(release)
+    offer(site, "server-1", "sudo\n")
+    site.write(site.home("server-1") / "error", "No {{ route }} to https://me:hunter2@mirror/repo?key=hunter3 today")
+
+    run = patch(site, "-v").failed("https://********@mirror/repo?******** today")
+
+    assert "hunter" not in run.output + str(run.diagnostics())
+    assert site.restarted() == []
+
+
+def test_the_plan_promises_a_parked_host_no_updates(site):
+    site = site(servers=1, agents=1)
+    offer(site, "server-1", "sudo\n")
+    offer(site, "agent-1", "glibc\n")
+    site.call("patch", kind="Node", name="agent-1", patch={"metadata": {"labels": {"noderoll/parked": "true"}}})
+
+    output = patch(site, "--check").succeeded().output
+
+    assert ("Updates: sudo" in output, "glibc" in output) == (True, False)

@@ -28,23 +28,32 @@
         NEEDRESTART_MODE: l
       when: noderoll_package_manager == 'apt'
 
-    # The module dnf needs the system's own Python, which on RHEL 8 is too old for Ansible.
-    - name: Install them with dnf  # noqa: command-instead-of-module
+    # The module dnf needs the system's own Python, which on RHEL 8 is too old for Ansible, and zypper has no module.
+    - name: Install them with dnf or zypper
       ansible.builtin.command:
-        argv: [dnf, --assumeyes, upgrade, "--exclude={{ noderoll_own_packages | join('*,') }}*"]
-      changed_when: true
-      when: noderoll_package_manager == 'dnf'
-
-    - name: Install them with zypper
-      ansible.builtin.command:
-        argv: "{{ ['zypper', '--non-interactive', 'update', '--'] + noderoll_others }}"
+        argv: "{{ noderoll_commands[noderoll_package_manager] }}"
+      vars:
+        noderoll_commands:
+          dnf: [dnf, --assumeyes, upgrade, "--exclude={{ noderoll_own_packages | join('*,') }}*"]
+          zypper: "{{ ['zypper', '--non-interactive', 'update', '--'] + noderoll_others }}"
       environment:
         ZYPP_LOCK_TIMEOUT: "300"
-      register: noderoll_zypper
+      register: noderoll_installed
       changed_when: true
-      # 102 asks for a reboot. 103 says that zypper has upgraded itself, and must run again.
-      failed_when: noderoll_zypper.rc not in [0, 102]
-      until: noderoll_zypper.rc != 103
+      # Their errors quote a repository's address, with its login or token. The next task shows them without.
+      no_log: true
+      failed_when: false
+      # 103 says that zypper has upgraded itself, and must run again.
+      until: noderoll_installed.rc | default(1) != 103
       retries: 2
       delay: 0
-      when: noderoll_package_manager == 'zypper'
+      when: noderoll_package_manager != 'apt'
+
+    - name: Fail if they were not installed
+      ansible.builtin.fail:
+        msg: "{{ noderoll_package_manager }} failed: {{ noderoll_without_logins[-250:] }}"
+      vars:
+        noderoll_said: "{{ noderoll_installed.stderr | default('') or noderoll_installed.stdout | default('') or noderoll_installed.msg }}"
+        noderoll_without_logins: "{{ noderoll_said | regex_replace('://[^ ]*@', '://********@') | regex_replace('[?][^ ]+', '?********') }}"
+      # 102 asks for a reboot.
+      when: noderoll_package_manager != 'apt' and noderoll_installed.rc | default(1) not in [0, 102]

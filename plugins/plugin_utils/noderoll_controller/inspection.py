@@ -9,9 +9,6 @@ from .roll import Roll
 from .settings import Settings
 from .text import Data
 
-# A package manager first downloads the lists of its repositories.
-TIME_FOR_UPDATES = "20m"
-
 
 def inquiry(host: str, settings: Settings) -> Inquiry:
     unit = {"service": settings.service, "data_dir": settings.data_dir}
@@ -59,5 +56,4 @@ def note(roll: Roll, asked: Inquiry, result: Data) -> None:
 
 def _inspect(task: Task, asked: Inquiry, command: object = None) -> Data:
     arguments = {"apiserver_port": task.connection["apiserver_port"], "restart_command": command, **asked.unit}
-    arguments["timeout"] = TIME_FOR_UPDATES if asked.carry.get("package_manager") else None
     return task.call({"state": "inspected", **arguments, "carry": asked.carry})

@@ -106,7 +106,9 @@ def _schedule(task: Task, roll: Roll, result: Data) -> None:
     roll.plan = {key: result[key] for key in KEPT_KEYS if key in result}
     roll.snapshot = result.get("snapshot") or roll.snapshot
     if result.get("lines"):
-        lines = [*jobs.lines(task.store.surveys(roll)), *result["lines"]]
+        parked = {host.name for host in roll.known.values() if roll.plan.get("actions", {}).get(host.node) == "parked"}
+        surveys = {host: survey for host, survey in task.store.surveys(roll).items() if host not in parked}
+        lines = [*jobs.lines(surveys), *result["lines"]]
         lines += [NO_ETCD] if roll.wants_snapshot() and roll.lacks_etcd() else []
         display.display("\n".join(map(printable, lines)))
     roll.stores_problem = "carry" in result

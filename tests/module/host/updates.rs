@@ -44,8 +44,10 @@ fn a_package_manager_that_cannot_answer_is_not_one_with_no_updates() {
     ask(&host, "pacman").run().code(2).mentions("not apt, dnf or zypper");
     ask(&host, "zypper").run().code(2).mentions("zypper could not be run");
 
-    host.program("path/dnf", "echo 'Curl error for https://me:hunter2@mirror/repo' >&2; exit 1");
-    ask(&host, "dnf5").run().code(2).mentions("https://me:********@mirror");
+    host.program("path/dnf", "echo 'Curl error for https://me:hunter2@mirror/repo?token=hunter3' >&2; exit 1");
+    ask(&host, "dnf5").run().code(2).mentions("https://********@mirror/repo?********");
+    host.program("path/dnf", "/usr/bin/yes sudo | /usr/bin/head -c 20000000");
+    ask(&host, "dnf").run().code(2).mentions("printed more than can be read");
     host.program("path/dnf", "exec /bin/sleep 600");
     timed_out("looking for updates", || ask(&host, "dnf"));
 }
