@@ -9,6 +9,7 @@ from bench.measure import EVICT_ALL, Bench, Run, Sample, figure, race, reach_api
 from harness import HarnessError, Json, playbook
 
 AUTO, LOOP = "max_unavailable: auto", "the kubectl loop"
+STOP_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Workload:
     def least_seconds(self) -> int:
         """Every pod moves once, and only `may_lack` at a time."""
         return math.ceil(self.replicas / self.may_lack) * self.start_seconds
+
+    def wait_seconds(self, pods: int) -> int:
+        """Until the last of so many pods may be evicted."""
+        return max(math.ceil(pods / self.may_lack) - 1, 0) * self.start_seconds
 
 
 def _workloads(count: int) -> list[Workload]:
@@ -65,16 +70,20 @@ def compare(bench: Bench, count: int, restart_seconds: int) -> None:
     contenders = {AUTO: lambda: roll(AUTO, playbook.ROLL), LOOP: lambda: roll(LOOP, "bench/serial_loop.yml")}
     auto, loop = race(bench.runs, contenders).values()
     figure("auto / the loop", auto.seconds / loop.seconds, 0.5)
-    # One agent goes alone, and then at most a third at a time.
-    rounds = 1 + math.ceil((count - 1) / (count // 3))
-    moves = max(each.least_seconds() for each in workloads)
-    figure("the least time that the workloads allow", moves, unit="s")
-    figure(f"  and that of {rounds} rounds of restarts", rounds * restart_seconds, unit="s")
+    figure("the least time that the workloads allow", max(each.least_seconds() for each in workloads), unit="s")
+    figure("  and with the restarts, in batches", _least_seconds(count, restart_seconds, workloads), unit="s")
     for each in workloads:
         floor, ours = each.replicas - each.may_lack, fewest[AUTO][each.name]
         print(f"  fewest ready of {each.name}'s {each.replicas}: {ours}, and {fewest[LOOP][each.name]} in the loop")
         if ours < floor:
             raise HarnessError(f"{each.name} fell below its floor of {floor}")
+
+
+def _least_seconds(count: int, restart_seconds: int, workloads: list[Workload]) -> int:
+    """One agent goes alone, and then a third at a time. The pods are spread evenly, and nothing else takes any time."""
+    sizes = [1, *(min(count // 3, count - first) for first in range(1, count, count // 3))]
+    waits = (max(each.wait_seconds(each.replicas * size // count) for each in workloads) for size in sizes)
+    return sum(wait + STOP_SECONDS + restart_seconds for wait in waits)
 
 
 def _cluster(bench: Bench, count: int, restart_seconds: int, workloads: list[Workload]) -> Json:
@@ -93,7 +102,7 @@ def _cluster(bench: Bench, count: int, restart_seconds: int, workloads: list[Wor
             kind=each.kind,
             replicas=each.replicas,
             budget={"maxUnavailable": each.may_lack} if each.has_budget else None,
-            sim={"start": each.start_seconds, "stop": 1},
+            sim={"start": each.start_seconds, "stop": STOP_SECONDS},
             probe=2,
             pod_spec={"affinity": on_agents},
             wait=waits,
