@@ -97,9 +97,10 @@ impl AnnexReader {
         };
         let keys = unread();
         let names: BTreeSet<_> = keys.iter().map(|key| config_map_of(key)).gather();
-        let shards = try_join_all(names.iter().map(|name| maps.get(name))).await?;
-        for (key, content) in shards.into_iter().filter_map(|shard| shard?.binary_data).flatten() {
-            if keys.contains(&key) {
+        // One at a time, since together they may take 16 MiB, and more while they are decoded.
+        for name in names {
+            let shard = maps.get(&name).await?.and_then(|shard| shard.binary_data).unwrap_or_default();
+            for (key, content) in shard.into_iter().filter(|(key, _)| keys.contains(key)) {
                 let annex = serde_json::from_slice(unpack(&content)?.as_bytes()).map_err(Unreadable::from)?;
                 self.0.borrow_mut().insert(key, annex);
             }

@@ -52,7 +52,10 @@ pub(super) fn gzip(parts: &mut dyn Iterator<Item = Vec<u8>>, level: Compression)
 
 pub(super) fn gunzip(packed: &[u8]) -> std::io::Result<Vec<u8>> {
     let mut content = Vec::new();
-    GzDecoder::new(packed).take(MOST_UNPACKED_BYTES).read_to_end(&mut content).map(|_| content)
+    GzDecoder::new(packed).take(MOST_UNPACKED_BYTES).read_to_end(&mut content)?;
+    // The reading has touched the spare room too, and the saved pods are kept for the whole call.
+    content.shrink_to_fit();
+    Ok(content)
 }
 
 pub(super) fn pack(text: &str) -> ByteString {

@@ -110,7 +110,7 @@ impl LedgerWatch {
         }
     }
 
-    /// Those of a large batch take as much memory as the drain that follows.
+    /// Those of a large batch take much memory, which a drain or the saving of pods needs too.
     pub fn forget_annexes(&self) {
         self.annexes.forget();
     }

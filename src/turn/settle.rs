@@ -123,6 +123,7 @@ impl<'a> Settle<'a> {
     /// For the roll's next call. Only the first time counts.
     pub async fn save_pods(&mut self) {
         if let Some(saved) = self.saved_pods.take() {
+            self.ledger.forget_annexes();
             saved.save(&self.monitor.cluster, self.turn.progress()).await;
         }
     }

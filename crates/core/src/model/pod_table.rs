@@ -71,6 +71,8 @@ struct Row<'a> {
     revision: u64,
     ready_changed: u64,
     node: &'a str,
+    /// Its group in the table that it comes from.
+    stored: Option<&'a Group>,
 }
 
 #[derive(Default)]
@@ -141,6 +143,7 @@ impl Row<'_> {
             revision: if pod.has_private_message() { u64::MAX } else { pod.revision },
             ready_changed: pod.ready_changed.map_or(0, |at| at.seconds.cast_unsigned()),
             node: &pod.node,
+            stored: None,
         })
     }
 }
@@ -168,6 +171,7 @@ impl Rows {
             revision: columns.revisions[row],
             ready_changed: columns.ready_changed[row],
             node: &columns.node_names[columns.nodes[row] as usize],
+            stored: Some(group),
         };
         (row, group)
     }
@@ -218,12 +222,15 @@ impl PodTable {
         for pod in others {
             rows.push(Row::of(pod)?);
         }
-        rows.sort_by_key(|row| (row.group, row.name));
+        rows.sort_unstable_by_key(|row| (row.group, row.name));
         let node_names: BTreeSet<_> = rows.iter().map(|row| row.node).gather();
         let node_numbers: HashMap<_, _> = node_names.iter().copied().zip(0..).collect();
         let group_of = |rows: &[Row<'_>]| {
             let (namespace, owner, template, is_quiet) = rows[0].group;
-            let [namespace, owner] = [namespace, owner].map(Bytes::copy_from_slice);
+            let [namespace, owner] = match rows[0].stored {
+                Some(group) => [group.namespace.clone(), group.owner.clone()],
+                None => [namespace, owner].map(Bytes::copy_from_slice),
+            };
             Group { namespace, owner, template: template.clone(), is_quiet, rows: rows.len() as u64 }
         };
         let column = |cell: &dyn Fn(&Row<'_>) -> u64| rows.iter().map(cell).collect();
