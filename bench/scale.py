@@ -12,8 +12,8 @@ DEADLINE = 3 * 3600
 
 
 def scale(bench: Bench) -> None:
-    """Rolls 50 and 500 simulated nodes with 20 pods each, while a pod is replaced each second. It takes an hour."""
-    count = 6 if bench.small else 50
+    """Rolls 30 and 300 simulated nodes with 20 pods each, while a pod is replaced each second. It takes 20 minutes."""
+    count = 6 if bench.small else 30
     (small, small_requests), (large, large_requests) = roll(bench, count), roll(bench, 10 * count)
     print("  Ten times the cluster costs:")
     figure("  times the time", large.seconds / small.seconds, 15)
