@@ -33,7 +33,7 @@ pub struct Cleared {
     pub before: BTreeMap<String, Before>,
     /// The batch's first call has checked the cluster.
     pub by_batch: bool,
-    /// That call has recorded the other nodes, so their entries are empty.
+    /// That call has recorded the nodes, so the entries of the others are empty, and the own has only the news.
     pub rests_on_claim: bool,
 }
 
@@ -53,7 +53,7 @@ pub async fn wait_until_clear(
         }
         let ledger = watch.current()?;
         let by_batch = is_reserved(turn, &ledger);
-        let ledger = if by_batch { ledger } else { watch.with_records().await? };
+        let ledger = if by_batch { watch.with_whole_claim(turn.name()).await? } else { watch.with_records().await? };
         ledger.may_begin(turn.name(), turn.caller())?;
         let going = ledger.going(turn.name(), &turn.options.batch, turn.caller());
         check_versions(turn, &admission.states(&monitor.nodes()), &ledger, &going)?;
@@ -90,11 +90,18 @@ pub async fn wait_until_clear(
             return if turn.options.health.wait { Ok(Look::WAIT) } else { Err(unhealthy) };
         }
         let rests_on_claim = by_batch || (is_claimed && going.len() > 1);
+        if let Some((own, claim)) = before.get_mut(turn.name()).zip(ledger.claims.get(turn.name()))
+            && rests_on_claim
+        {
+            own.record.drop_owners_known_to(&claim.record);
+        }
         let is_clear = admission.may_go(&cluster.nodes, &ledger, &going, FRESH).await?;
         Ok(if is_clear { Look::Done((Cleared { before, by_batch, rests_on_claim }, ledger)) } else { Look::WAIT })
     };
     let (cleared, ledger) = turn.api.wait_for(look).await?;
-    watch.forget_annexes();
+    if !cleared.by_batch {
+        watch.forget_annexes();
+    }
 
     let states = admission.states(&monitor.nodes());
     let is_parked =

@@ -67,6 +67,24 @@ fn the_records_of_many_full_nodes_go_to_annexes_and_still_count() {
 }
 
 #[test]
+fn a_mates_own_call_adds_to_its_record_only_what_is_new() {
+    let cluster = crowded(12, 12 * FULL, json!({}));
+    let claim_of = |node: &str| cluster.stored_state()["claims"][node].clone();
+    let prepare = |node| cluster.step("prepared", node, batch(12)).run().succeeded();
+    prepare("crowd-node-000000");
+    let reserved = claim_of("crowd-node-000001");
+    assert_eq!(items(&reserved["record_in"]).len(), 1);
+    owned_pod(&cluster);
+
+    prepare("crowd-node-000001");
+    prepare("agent-1");
+
+    let prepared = claim_of("crowd-node-000001");
+    assert_eq!([&prepared["record"], &prepared["record_in"]], [&reserved["record"], &reserved["record_in"]]);
+    assert!(claim_of("agent-1")["record"].to_string().contains("orders"));
+}
+
+#[test]
 fn a_batch_whose_annexes_may_not_be_written_is_refused_before_any_change() {
     let cluster = crowded(10, 10 * FULL, json!({}));
     owned_pod(&cluster);

@@ -184,6 +184,13 @@ impl Record {
         }
     }
 
+    /// Leaves the owners that would add something to `stored`. In an annex, the others would be stored a second time.
+    pub fn drop_owners_known_to(&mut self, stored: &Self) {
+        let is_known =
+            |it: &ExpectedReplicas| stored.owners.iter().any(|old| old.owner == it.owner && old.moved >= it.moved);
+        self.owners.retain(|expected| !is_known(expected));
+    }
+
     fn owners_to_inherit(&self) -> impl Iterator<Item = ExpectedReplicas> {
         self.owners.iter().map(|expected| ExpectedReplicas { moved: 0, ..expected.clone() })
     }
