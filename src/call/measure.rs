@@ -104,7 +104,7 @@ pub fn store(cx: &Context, ledger: &mut Ledger, node: &str, caller: Caller<'_>) 
     let Some(api) = cx.connected() else { return };
     let mut log = cx.report.interruptions.borrow_mut();
     log.count_until(api.now());
-    if let Some(measured) = log.to_store(&claim.record) {
+    if let Some(measured) = log.to_store() {
         (claim.interruptions, claim.interruptions_in) = (measured, None);
     }
 }

@@ -85,6 +85,17 @@ fn a_mates_own_call_adds_to_its_record_only_what_is_new() {
 }
 
 #[test]
+fn the_workloads_in_an_annex_are_not_stored_again_as_interruptions() {
+    let cluster = crowded(12, 12 * FULL, json!({}));
+
+    cluster.step("prepared", "crowd-node-000000", batch(12)).run().succeeded();
+
+    let claim = cluster.stored_state()["claims"]["crowd-node-000000"].clone();
+    assert_eq!(items(&claim["record_in"]).len(), 1);
+    assert!(claim["interruptions"].is_null() && claim["interruptions_in"].is_null(), "{claim}");
+}
+
+#[test]
 fn a_batch_whose_annexes_may_not_be_written_is_refused_before_any_change() {
     let cluster = crowded(10, 10 * FULL, json!({}));
     owned_pod(&cluster);

@@ -119,13 +119,15 @@ struct Tracked {
     ready: Vec<Box<str>>,
     /// It had no pod on the node.
     is_bystander: bool,
+    /// The claim's record tells a later call that it had a ready pod.
+    is_recorded: bool,
     /// An operator has deleted its last pod, and made no other. That is how a deletion or a scaling to 0 looks.
     seems_unwanted: bool,
 }
 
 impl Tracked {
     fn new(interruption: Interruption, replicas: u32, is_bystander: bool) -> Self {
-        Self { interruption, replicas, ready: Vec::new(), is_bystander, seems_unwanted: false }
+        Self { interruption, replicas, ready: Vec::new(), is_bystander, is_recorded: false, seems_unwanted: false }
     }
 
     fn was_interrupted(&self) -> bool {
@@ -179,6 +181,9 @@ impl InterruptionLog {
             let is_bystander = !here.contains_key(&owner) && !in_record.contains(&owner);
             let tracked = Tracked::new(interruption, replicas, is_bystander);
             self.workloads.entry(owner).or_insert(tracked);
+        }
+        for expected in turn.record.owners.iter().filter(|it| it.ready > 0) {
+            self.workloads.get_mut(&expected.owner).into_iter().for_each(|tracked| tracked.is_recorded = true);
         }
         for (owner, tracked) in self.workloads.iter_mut().filter(|_| turn.rebooted.is_some()) {
             if here.contains_key(owner) && ready_of(owner).all(|pod| *pod.node == *turn.node) {
@@ -353,11 +358,9 @@ impl InterruptionLog {
         self.last_look.map(|_| interrupted.map(|tracked| &tracked.interruption).collect())
     }
 
-    /// What a later call needs besides `record`. None if nothing was measured.
-    pub fn to_store(&self, record: &Record) -> Option<Vec<Interruption>> {
-        let recorded: BTreeSet<_> = record.owners.iter().filter(|it| it.ready > 0).map(|it| &it.owner).gather();
-        let is_needed =
-            |it: &&Tracked| it.was_interrupted() || !(it.is_bystander || recorded.contains(&it.interruption.owner));
+    /// What a later call needs besides the record. None if nothing was measured.
+    pub fn to_store(&self) -> Option<Vec<Interruption>> {
+        let is_needed = |it: &&Tracked| it.was_interrupted() || !(it.is_bystander || it.is_recorded);
         let needed = self.workloads.values().filter(is_needed);
         self.last_look.map(|_| needed.map(|it| it.interruption.without_pods_words()).collect())
     }
@@ -459,7 +462,7 @@ mod tests {
                 }
             }
             assert_eq!(reasons(&log), expected, "{owner} | {before} | {changes}");
-            assert_eq!(log.to_store(&record).unwrap().len(), usize::from(!expected.is_empty()), "{owner} | {changes}");
+            assert_eq!(log.to_store().unwrap().len(), usize::from(!expected.is_empty()), "{owner} | {changes}");
         }
     }
 
