@@ -12,7 +12,7 @@ DEADLINE = 3 * 3600
 
 
 def scale(bench: Bench) -> None:
-    """Rolls 30 and 300 simulated nodes with 20 pods each, while a pod is replaced each second. It takes 20 minutes."""
+    """Rolls 30 and 300 nodes with 20 pods each, while a pod is replaced each second. It takes half an hour."""
     count = 6 if bench.small else 30
     (small, small_requests), (large, large_requests) = roll(bench, count), roll(bench, 10 * count)
     print("  Ten times the cluster costs:")
@@ -28,7 +28,10 @@ def roll(bench: Bench, count: int) -> tuple[Sample, int]:
 
     def replace_a_pod(number: int) -> None:
         pods = bench.cluster.call("list", kind="Pod", fields="metadata.namespace=busy")
-        bench.cluster.call("delete", kind="Pod", name=f"busy/{pods[number % len(pods)]['metadata']['name']}")
+        path = f"/api/v1/namespaces/busy/pods/{pods[number % len(pods)]['metadata']['name']}"
+        # A drain may have taken it since.
+        if (code := bench.cluster.call("request", method="DELETE", path=path)["code"]) not in (200, 404):
+            raise HarnessError(f"a pod could not be replaced: {code}")
 
     bench.cluster.call("audit.forget")
     with each_second(replace_a_pod):
