@@ -4,7 +4,7 @@ use super::*;
 
 const REASON: &str = "reboot_required";
 
-fn host(os_release: &str) -> Host {
+pub(super) fn host(os_release: &str) -> Host {
     let host = Host::new("rke2-agent", "usr/bin/rke2 agent");
     host.write("etc/os-release", os_release);
     host

@@ -1,5 +1,6 @@
 //! The updates that `inspected` lists for the playbook `patch`. The lab tries the real package managers.
 
+use super::reboot::host;
 use super::*;
 
 const APT: &str = r"Reading package lists...
@@ -10,12 +11,6 @@ Conf libc6 (2.36-10 Debian:12/stable [amd64])";
 const ZYPPER: &str = r#"<stream><update-status version="0.6"><update-list>
 <update kind="package" name="glibc" edition="2"><summary>A name="x"</summary></update><update name="sudo" kind="package"/>
 </update-list></update-status></stream>"#;
-
-fn host(os_release: &str) -> Host {
-    let host = Host::new("rke2-agent", "usr/bin/rke2 agent");
-    host.write("etc/os-release", os_release);
-    host
-}
 
 fn ask(host: &Host, manager: &str) -> Module {
     host.module(json!({"state": "inspected", "carry": {"package_manager": manager}}))
