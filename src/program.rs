@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process_group, setsid};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-const OUTPUT_LIMIT: usize = 8 << 20;
+const USUAL_OUTPUT: usize = 1 << 20;
 /// A daemon that the program started may keep the pipes open for ever.
 const LAST_OUTPUT: Duration = Duration::from_millis(100);
 
@@ -36,6 +36,11 @@ impl Drop for Group {
 }
 
 pub async fn run(command: &mut Command) -> io::Result<Finished> {
+    run_keeping(USUAL_OUTPUT, command).await
+}
+
+/// Keeps at least the last `bytes` of each output.
+pub async fn run_keeping(bytes: usize, command: &mut Command) -> io::Result<Finished> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // SAFETY: setsid is one system call, which is safe between fork and exec.
     // In a session of its own, a program that prompts on /dev/tty fails instead of hanging.
@@ -44,7 +49,7 @@ pub async fn run(command: &mut Command) -> io::Result<Finished> {
     let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
     let (out, err) = (child.stdout.take(), child.stderr.take());
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-    let read = futures::future::join(keep_tail(out, &mut stdout), keep_tail(err, &mut stderr));
+    let read = futures::future::join(keep_tail(out, &mut stdout, bytes), keep_tail(err, &mut stderr, bytes));
     let exit = async {
         let _ = child.wait().await;
         tokio::time::sleep(LAST_OUTPUT).await;
@@ -53,7 +58,7 @@ pub async fn run(command: &mut Command) -> io::Result<Finished> {
     let status = child.wait().await?;
     group.0 = None;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Finished { status, stdout: text(&stdout), stderr: text(&stderr), is_cut: stdout.len() >= OUTPUT_LIMIT })
+    Ok(Finished { status, stdout: text(&stdout), stderr: text(&stderr), is_cut: stdout.len() >= bytes })
 }
 
 pub async fn run_within(limit: Duration, command: &mut Command) -> io::Result<Finished> {
@@ -61,11 +66,11 @@ pub async fn run_within(limit: Duration, command: &mut Command) -> io::Result<Fi
     tokio::time::timeout(limit, run(command)).await.map_err(late)?
 }
 
-async fn keep_tail(pipe: Option<impl AsyncRead + Unpin>, tail: &mut Vec<u8>) {
+async fn keep_tail(pipe: Option<impl AsyncRead + Unpin>, tail: &mut Vec<u8>, bytes: usize) {
     let Some(mut pipe) = pipe else { return };
     while pipe.read_buf(tail).await.is_ok_and(|read| read > 0) {
-        if tail.len() > 2 * OUTPUT_LIMIT {
-            tail.drain(..tail.len() - OUTPUT_LIMIT);
+        if tail.len() > 2 * bytes {
+            tail.drain(..tail.len() - bytes);
         }
     }
 }

@@ -16,6 +16,9 @@ use crate::program;
 /// Without the `--setopt`, a repository that cannot be reached would look like one with no updates.
 const DNF_QUERY: &str = "dnf --assumeyes --setopt=*.skip_if_unavailable=false --quiet --refresh repoquery --upgrades --latest-limit=1 --queryformat %{name}\n";
 
+/// zypper prints each update's description too.
+const LONGEST_LISTING: usize = 8 << 20;
+
 pub struct Updates {
     pub manager: &'static str,
     pub packages: BTreeSet<String>,
@@ -61,23 +64,23 @@ async fn refresh_apt() -> anyhow::Result<String> {
 /// The words of `line` are split at spaces. The call's own deadline ends a program that hangs.
 async fn output_of(line: &str) -> anyhow::Result<String> {
     let words: Vec<_> = line.split(' ').collect();
-    let finished = program::run(Command::new(words[0]).args(&words[1..]).env("LC_ALL", "C")).await;
+    let finished =
+        program::run_keeping(LONGEST_LISTING, Command::new(words[0]).args(&words[1..]).env("LC_ALL", "C")).await;
     let finished = finished.with_context(|| format!("{} could not be run", words[0]))?;
     ensure!(!finished.is_cut, "{} printed more than can be read", words[0]);
     // apt only warns of a repository that it cannot reach.
     if finished.status.success() && !finished.stderr.contains("Failed to fetch") {
         return Ok(finished.stdout);
     }
-    let said = format!("{} {}", finished.stderr, finished.stdout);
-    said.split_whitespace().flat_map(private_parts).for_each(text::keep_secret);
-    bail!("{} failed: {}", words[0], text::quote(&said))
+    let said = finished.stderr.split_whitespace().chain(finished.stdout.split_whitespace());
+    bail!("{} failed: {}", words[0], text::quote(&Vec::from_iter(said.map(only_to_the_host)).join(" ")))
 }
 
-/// A repository's address may have a login or a token in it. playbooks/jobs/patch/patch.yml hides the same.
-fn private_parts(word: &str) -> impl Iterator<Item = &str> {
-    let address = word.split_once("://").map_or("", |(_, address)| address);
-    let login = address.rsplit_once('@').map(|(login, _)| login);
-    login.into_iter().chain(address.split_once('?').map(|(_, query)| query))
+/// A repository's login, path and query may each hold a token. playbooks/jobs/patch/patch.yml hides the same.
+fn only_to_the_host(word: &str) -> String {
+    let Some((scheme, address)) = word.split_once("://") else { return word.into() };
+    let after_login = address.rsplit('@').next().unwrap_or_default();
+    format!("{scheme}://{}/********", after_login.split(['/', '?']).next().unwrap_or_default())
 }
 
 /// Only a package that is installed has its old version in brackets. The others come with those.

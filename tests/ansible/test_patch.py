@@ -32,7 +32,7 @@ def test_only_a_host_with_updates_of_its_own_gets_a_turn(site, release):
 
     assert run.outcomes() == {"server-1": "unneeded", "agent-1": "restarted"}
     assert "Updates: sudo\n" in run.output
-    assert "--exclude=rke2*" in (site.home("agent-1") / "installed").read_text()
+    assert "skip_if_unavailable=false upgrade --exclude=rke2*" in (site.home("agent-1") / "installed").read_text()
     assert not (site.home("server-1") / "installed").exists()
 
 
@@ -52,9 +52,10 @@ def test_a_failed_install_is_named_without_the_login_of_its_repository(site, rel
     site = site(servers=1)
     site.use_ansible(release)
     offer(site, "server-1", "sudo\n")
-    site.write(site.home("server-1") / "error", "No {{ route }} to https://me:hunter2@mirror/repo?key=hunter3 today")
+    address = "https://me:hunter2@mirror/hunter3/repo?key=hunter4"
+    site.write(site.home("server-1") / "error", f"No {{{{ route }}}} to {address} today")
 
-    run = patch(site, "-v").failed("https://********@mirror/repo?******** today")
+    run = patch(site, "-v").failed("https://mirror/******** today")
 
     assert "hunter" not in run.output + str(run.diagnostics())
     assert site.restarted() == []

@@ -26,6 +26,7 @@
       environment:
         # Ubuntu's needrestart would restart the node's service before the last check.
         NEEDRESTART_MODE: l
+      no_log: true
       when: noderoll_package_manager == 'apt'
 
     # The module dnf needs the system's own Python, which on RHEL 8 is too old for Ansible, and zypper has no module.
@@ -34,26 +35,27 @@
         argv: "{{ noderoll_commands[noderoll_package_manager] }}"
       vars:
         noderoll_commands:
-          dnf: [dnf, --assumeyes, upgrade, "--exclude={{ noderoll_own_packages | join('*,') }}*"]
+          # Without the --setopt, dnf would pass over a repository that it cannot reach, and succeed.
+          dnf: [dnf, --assumeyes, --setopt=*.skip_if_unavailable=false, upgrade, "--exclude={{ noderoll_own_packages | join('*,') }}*"]
           zypper: "{{ ['zypper', '--non-interactive', 'update', '--'] + noderoll_others }}"
       environment:
         ZYPP_LOCK_TIMEOUT: "300"
       register: noderoll_installed
       changed_when: true
-      # Their errors quote a repository's address, with its login or token. The next task shows them without.
       no_log: true
-      failed_when: false
+      # 102 asks for a reboot.
+      failed_when: noderoll_installed.rc | default(1) not in [0, 102]
       # 103 says that zypper has upgraded itself, and must run again.
       until: noderoll_installed.rc | default(1) != 103
       retries: 2
       delay: 0
       when: noderoll_package_manager != 'apt'
-
-    - name: Fail if they were not installed
+  rescue:
+    # The tasks above log nothing, since a repository's login, path and query may each hold a token.
+    - name: Fail, since they were not installed
       ansible.builtin.fail:
-        msg: "{{ noderoll_package_manager }} failed: {{ noderoll_without_logins[-250:] }}"
+        msg: "{{ noderoll_package_manager }} failed: {{ noderoll_without_tokens[-250:] }}"
       vars:
-        noderoll_said: "{{ noderoll_installed.stderr | default('') or noderoll_installed.stdout | default('') or noderoll_installed.msg }}"
-        noderoll_without_logins: "{{ noderoll_said | regex_replace('://[^ ]*@', '://********@') | regex_replace('[?][^ ]+', '?********') }}"
-      # 102 asks for a reboot.
-      when: noderoll_package_manager != 'apt' and noderoll_installed.rc | default(1) not in [0, 102]
+        noderoll_outputs: "{{ ['stderr', 'msg'] if noderoll_package_manager == 'apt' else ['stderr', 'stdout', 'msg'] }}"
+        noderoll_said: "{{ noderoll_outputs | select('in', ansible_failed_result) | map('extract', ansible_failed_result) | select | first }}"
+        noderoll_without_tokens: '{{ noderoll_said | regex_replace("://(?:\S*@)?([^/?\s]*)\S*", "://\g<1>/********") }}'

@@ -39,8 +39,11 @@ fn a_package_manager_that_cannot_answer_is_not_one_with_no_updates() {
     ask(&host, "pacman").run().code(2).mentions("not apt, dnf or zypper");
     ask(&host, "zypper").run().code(2).mentions("zypper could not be run");
 
-    host.program("path/dnf", "echo 'Curl error for https://me:hunter2@mirror/repo?token=hunter3' >&2; exit 1");
-    ask(&host, "dnf5").run().code(2).mentions("https://********@mirror/repo?********");
+    host.program(
+        "path/dnf",
+        "echo 'Curl error for https://me:hunter2@mirror/hunter3/repo?token=hunter4 today' >&2; exit 1",
+    );
+    ask(&host, "dnf5").run().code(2).mentions("https://mirror/******** today");
     host.program("path/dnf", "/usr/bin/yes sudo | /usr/bin/head -c 20000000");
     ask(&host, "dnf").run().code(2).mentions("printed more than can be read");
     host.program("path/dnf", "exec /bin/sleep 600");
@@ -54,5 +57,5 @@ fn apt_is_tried_again_and_its_warning_of_a_lost_repository_is_an_error() {
     assert_eq!(ask(&host, "auto").run().succeeded()["updates"]["packages"], json!([]));
 
     host.program("path/apt-get", "echo 'W: Failed to fetch http://mirror/InRelease' >&2");
-    ask(&host, "auto").run().code(2).mentions("http://mirror/InRelease");
+    ask(&host, "auto").run().code(2).mentions("Failed to fetch http://mirror/");
 }
