@@ -31,10 +31,18 @@ use crate::store::LedgerWatch;
 pub struct Cleared {
     /// The node and the rest of its batch.
     pub before: BTreeMap<String, Before>,
-    /// The batch's first call has checked the cluster.
-    pub by_batch: bool,
-    /// That call has recorded the nodes, so the entries of the others are empty, and the own has only the news.
-    pub rests_on_claim: bool,
+    pub basis: Basis,
+}
+
+/// What a call leaves to the first of its batch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// Nothing.
+    OwnCheck,
+    /// The record of the nodes. So the others' entries in `before` are empty, and the own has only the news.
+    EarlierRecord,
+    /// That, and the check of the cluster's health too.
+    EarlierCheck,
 }
 
 /// Waits until the node and the rest of its batch may go.
@@ -70,7 +78,7 @@ pub async fn wait_until_clear(
             None => {}
         }
         check_room(turn.options, &cluster, &going)?;
-        let is_claimed = ledger.claims.get(turn.name()).is_some_and(|claim| claim.is_of_run(turn.caller()));
+        let is_claimed = ledger.is_claimed_by_run(turn.name(), turn.caller());
         let mut before = as_they_are(turn.options, &cluster, if is_claimed { &going[..1] } else { &going }, &going);
         for name in &going {
             before.entry(name.clone()).or_default();
@@ -89,17 +97,21 @@ pub async fn wait_until_clear(
             let unhealthy = Code::Unhealthy.because(format!("{} may not go: the cluster is not healthy.", turn.name()));
             return if turn.options.health.wait { Ok(Look::WAIT) } else { Err(unhealthy) };
         }
-        let rests_on_claim = by_batch || (is_claimed && going.len() > 1);
+        let basis = match by_batch {
+            true => Basis::EarlierCheck,
+            false if is_claimed && going.len() > 1 => Basis::EarlierRecord,
+            false => Basis::OwnCheck,
+        };
         if let Some((own, claim)) = before.get_mut(turn.name()).zip(ledger.claims.get(turn.name()))
-            && rests_on_claim
+            && basis != Basis::OwnCheck
         {
             own.record.drop_owners_known_to(&claim.record);
         }
         let is_clear = admission.may_go(&cluster.nodes, &ledger, &going, FRESH).await?;
-        Ok(if is_clear { Look::Done((Cleared { before, by_batch, rests_on_claim }, ledger)) } else { Look::WAIT })
+        Ok(if is_clear { Look::Done((Cleared { before, basis }, ledger)) } else { Look::WAIT })
     };
     let (cleared, ledger) = turn.api.wait_for(look).await?;
-    if !cleared.by_batch {
+    if cleared.basis != Basis::EarlierCheck {
         watch.forget_annexes();
     }
 
@@ -180,10 +192,13 @@ fn check_health(
     let going: Vec<_> = nodes.iter().filter(|node| before.contains_key(&node.name)).collect();
     verdict.unhealthy.extend(closed_gates(options, (monitor, storage), cluster, ledger, &going));
     let baseline = storage.baseline();
-    before.values_mut().for_each(|node| node.record.storage.clone_from(&baseline));
     let counts = Rc::new(std::mem::take(&mut verdict.unhealthy_counts));
-    before.values_mut().for_each(|node| node.record.unhealthy_counts.clone_from(&counts));
-    before.iter_mut().for_each(|(name, node)| node.record.note_unwell(name, &verdict.unwell));
+    for (name, node) in before {
+        node.is_checked = true;
+        node.record.storage.clone_from(&baseline);
+        node.record.unhealthy_counts.clone_from(&counts);
+        node.record.note_unwell(name, &verdict.unwell);
+    }
     let (progress, report) = (turn.progress(), &turn.cx.report.health);
     let look = StabilityTimer::default().observe(progress, report, "checking health", verdict, Duration::ZERO);
     matches!(look, Look::Done(()))
@@ -232,7 +247,7 @@ pub fn as_they_are(
         let pods = cluster.pods_on(&node.name);
         let drains = will_drain(options, node, pods, &cluster.nodes, Batch { going, back: &[] }) == Drained::Yes;
         let record = recorder.take(&node.name, |pod| drains && options.drain.moves(pod));
-        (node.name.clone(), Before { record, capabilities: Capabilities::of(node) })
+        (node.name.clone(), Before { record, capabilities: Capabilities::of(node), is_checked: false })
     };
     nodes.iter().filter_map(|name| cluster.node(name)).map(as_it_is).gather()
 }

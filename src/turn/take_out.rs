@@ -10,7 +10,7 @@ use noderoll_core::gather::Gather;
 use noderoll_core::history::{Ledger, Refusal};
 use noderoll_core::model::{Cordon, Node, NodeState};
 
-use super::check::{Cleared, wait_until_clear};
+use super::check::{Basis, Cleared, wait_until_clear};
 use super::{
     AdmissionCheck, CordonGates, FRESH, HeldClaim, Licensing, LoadBalancerDelay, LocalMember, NodeSource, RollDrain,
     agentless, require_permissions, wait_out_licence, warn_of_unknown_namespaces,
@@ -47,7 +47,7 @@ pub async fn take_out<'a>(turn: Turn<'a>, local_member: LocalMember<'a>) -> Outc
         let cleared = wait_until_clear(turn, &mut admission, &mut monitor, &ledger).await?;
         let nodes = monitor.nodes();
         // A node that was checked with its batch has seldom had to wait, and then that look still holds.
-        if !(cleared.by_batch && examined.elapsed() < FRESH) {
+        if !(cleared.basis == Basis::EarlierCheck && examined.elapsed() < FRESH) {
             drain.examine(&nodes, &Vec::from_iter(cleared.before.keys().cloned())).await?;
         }
         progress.waiting(Code::Cluster, "claiming and cordoning");
@@ -90,11 +90,11 @@ struct Claimed {
 async fn claim<'a>(
     turn: Turn<'a>,
     nodes: &[NodeState],
-    Cleared { before, rests_on_claim, .. }: &Cleared,
+    Cleared { before, basis }: &Cleared,
 ) -> Outcome<Result<(HeldClaim<'a>, Claimed), Refusal>> {
     let (name, options, mut changes) = (turn.name(), turn.options, false);
     let transition = |ledger: &mut Ledger, caller: Caller<'_>| {
-        if *rests_on_claim && !ledger.claims.get(name).is_some_and(|claim| claim.is_of_run(caller)) {
+        if *basis != Basis::OwnCheck && !ledger.is_claimed_by_run(name, caller) {
             // The check was that of a claim which the run has lost since.
             ledger.held(name, caller)?;
         }

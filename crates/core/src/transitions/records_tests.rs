@@ -130,17 +130,19 @@ fn a_drain_that_begins_renews_only_the_claims_that_wait_for_its_batch() {
     let (run, scope) = (Run::named("run", 1), Scope::default());
     let confirmed = Attempt { confirmed: true, ..Attempt::default() };
     // The claim ends at 10, and a renewal lasts for 100.
-    for (phase, has_failed, now, expires) in [
-        (Phase::Reserved, false, 10, 10),
-        (Phase::Reserved, false, 11, 111),
-        (Phase::Prepared(Attempt::default()), false, 5, 105),
-        (Phase::Prepared(Attempt::default()), true, 5, 10),
-        (Phase::Prepared(confirmed), false, 5, 10),
-        (Phase::Draining, false, 11, 10),
+    for (phase, has_failed, is_checked, now, expires) in [
+        (Phase::Reserved, false, true, 10, 10),
+        (Phase::Reserved, false, true, 11, 111),
+        // It lapsed after the call had found it valid.
+        (Phase::Reserved, false, false, 11, 10),
+        (Phase::Prepared(Attempt::default()), false, false, 5, 105),
+        (Phase::Prepared(Attempt::default()), true, false, 5, 10),
+        (Phase::Prepared(confirmed), false, false, 5, 10),
+        (Phase::Draining, false, true, 11, 10),
     ] {
         let (failure, end) = (has_failed.then(String::new), Stamp { seconds: 10 });
         let mut claim = Claim { phase, failure, expires: end, ..Claim::reserved(run.at(&scope, 0)) };
-        claim.keep_with_its_batch(run.at(&scope, now), Duration::from_secs(100));
+        claim.keep_with_its_batch(run.at(&scope, now), Duration::from_secs(100), is_checked);
         assert_eq!(claim.expires.seconds, expires, "{:?} at {now}", claim.phase);
     }
 }

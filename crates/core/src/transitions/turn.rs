@@ -30,6 +30,8 @@ pub enum Remaining {
 pub struct Before {
     pub record: Record,
     pub capabilities: Capabilities,
+    /// This call has judged the cluster's health for it.
+    pub is_checked: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,12 +79,15 @@ impl Ledger {
         Err(Refusal::Owed { node: node.into(), owed, failure: claim.failure.clone() })
     }
 
+    pub fn is_claimed_by_run(&self, node: &str, caller: Caller<'_>) -> bool {
+        self.claims.get(node).is_some_and(|claim| claim.is_of_run(caller))
+    }
+
     /// The node first. Only a batch's first call claims the others, or one that has finished would be taken out again.
     pub fn going(&self, node: &str, batch: &[String], caller: Caller<'_>) -> Vec<String> {
-        let is_ours = |node: &str| self.claims.get(node).is_some_and(|claim| claim.is_of_run(caller));
-        let is_first = !is_ours(node);
+        let is_first = !self.is_claimed_by_run(node, caller);
         let is_due = |mate: &str| self.finished_at(mate, caller).is_none() && !self.passes_over(mate, caller);
-        let joins = |mate: &str| if is_first { is_due(mate) } else { is_ours(mate) };
+        let joins = |mate: &str| if is_first { is_due(mate) } else { self.is_claimed_by_run(mate, caller) };
         let mates = batch.iter().filter(|mate| *mate != node && joins(mate));
         std::iter::once(node.into()).chain(mates.cloned()).collect()
     }
@@ -178,7 +183,7 @@ impl Ledger {
             let is_new = !self.claims.contains_key(&state.name);
             let claim = self.claims.entry(state.name.clone()).or_insert_with(|| opened(state, before, admission));
             if state.name != node && !is_new && claim.is_of_run(caller) {
-                claim.keep_with_its_batch(caller, reserve_for);
+                claim.keep_with_its_batch(caller, reserve_for, before.is_checked);
                 continue;
             }
             // An adopted claim keeps its record, but the run that made that may have only cordoned.
@@ -408,9 +413,9 @@ fn opened(node: &NodeState, before: &Before, admission: Admission<'_>) -> Claim 
 impl Claim {
     /// With few forks a batch's drains may outlast its claims, so each that begins renews those that wait for it. A
     /// reservation stands for the batch's check, and is renewed only by the call that has found it lapsed, and checked again.
-    pub(super) fn keep_with_its_batch(&mut self, caller: Caller<'_>, duration: Duration) {
+    pub(super) fn keep_with_its_batch(&mut self, caller: Caller<'_>, duration: Duration, is_checked: bool) {
         let waits = match &self.phase {
-            Phase::Reserved => caller.now > self.expires,
+            Phase::Reserved => is_checked && caller.now > self.expires,
             Phase::Prepared(attempt) => !attempt.confirmed,
             _ => false,
         };

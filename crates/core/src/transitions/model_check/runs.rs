@@ -171,7 +171,8 @@ fn take_out(actor: &Actor, world: &mut World, runner: &mut Runner) -> Move {
         }
         Point::Claim => {
             let (view, earlier) = (runner.view.take().unwrap(), world.ledger.claims.get(name).cloned());
-            let before: BTreeMap<_, _> = NAMES.map(|name| (name.to_owned(), Before::default())).into();
+            let checked = Before { is_checked: true, ..Before::default() };
+            let before: BTreeMap<_, _> = NAMES.map(|name| (name.to_owned(), checked.clone())).into();
             let admission = actor.admission(&view);
             let to_cordon = world.update(|ledger| ledger.claim(name, &actor.batch(), &before, admission, CLAIM_FOR))?;
             invariants::a_node_goes_only_when_it_is_due(world, actor, earlier.is_some())?;
