@@ -9,6 +9,7 @@ use noderoll_core::backoff::backoff;
 use noderoll_core::claim::{Attempt, LICENCE};
 use noderoll_core::drain::Permissions;
 use noderoll_core::findings::LostWork;
+use noderoll_core::health::Unplaced;
 use noderoll_core::history::Ledger;
 use noderoll_core::model::{Node, Path, Pod};
 use noderoll_core::text;
@@ -202,8 +203,12 @@ impl<'a> Licensing<'a> {
         let patience = turn.cx.timeout.map_or(LONGEST_SCHEDULING_WAIT, |it| (it / 4).min(LONGEST_SCHEDULING_WAIT));
         let (began, ledger) = (Instant::now(), self.claim.watch().with_whole_claim(turn.name()).await?);
         let Some(claim) = ledger.claims.get(turn.name()) else { return Ok(()) };
+        let mut unplaced = Unplaced::of(&claim.record);
         while began.elapsed() < patience {
-            let waiting = claim.record.unplaced_replacements(&monitor.snapshot());
+            let mut cluster = monitor.snapshot();
+            // The monitor's watch may still show a pod that the drain has seen leave.
+            cluster.pods = cluster.pods.with_pods_on(turn.name(), &self.drain.pods().unwrap_or_default());
+            let waiting = unplaced.still_waiting(&cluster);
             if waiting.is_empty() {
                 break;
             }

@@ -44,6 +44,7 @@ pub use self::pods_by_owner::PodsByOwner;
 pub use self::promql::required_metrics;
 pub use self::record::{ExpectedReplicas, Record};
 pub use self::recorder::Recorder;
+pub use self::replacements::Unplaced;
 pub use self::rollouts::{Advance, Rollouts};
 pub use self::snapshot::{Snapshot, schedule_in};
 pub use self::stale::{KUBELET_SYNC, LONGEST_HOLD, NewKubelet};

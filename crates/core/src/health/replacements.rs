@@ -6,22 +6,28 @@ use super::{OwnerKey, Record, Snapshot};
 use crate::gather::Gather;
 use crate::model::{Pod, Workload};
 
-impl Record {
-    /// The built-in controllers that had pods moved off the node, and will still create or place a pod.
-    ///
-    /// A scheduler that has not seen the cordon yet can bind such a pod to the drained node, so a restart waits for
-    /// these. An owner that is gone, or that cannot create its next pod for now, is not listed.
-    pub fn unplaced_replacements(&self, cluster: &Snapshot) -> Vec<OwnerKey> {
-        let moved = self.owners.iter().filter(|expected| expected.moved > 0);
-        let mut workloads: BTreeMap<_, _> =
-            moved.filter_map(|it| Some((&it.owner, (cluster.workloads.get(&it.owner)?, Vec::new())))).gather();
-        for pod in cluster.pods.related_to(workloads.keys().copied()).into_iter().filter(|pod| pod.is_live()) {
-            if let Some((_, live)) = workloads.get_mut(&cluster.owner_of(pod)) {
-                live.push(&**pod);
-            }
+/// The built-in controllers that had pods moved off a node, and will still create or place a pod.
+///
+/// A scheduler that has not seen the cordon yet can bind such a pod to the drained node, so a restart waits for these.
+pub struct Unplaced(Vec<OwnerKey>);
+
+impl Unplaced {
+    pub fn of(record: &Record) -> Self {
+        Self(record.owners.iter().filter(|it| it.moved > 0).map(|it| it.owner.clone()).collect())
+    }
+
+    /// Drops the owners whose pods have their nodes, that are gone, or that cannot create their next pod for now. They
+    /// are not looked at again, since the other drains of a batch keep some owner short of a pod at every moment.
+    pub fn still_waiting(&mut self, cluster: &Snapshot) -> &[OwnerKey] {
+        let mut live = BTreeMap::<_, Vec<_>>::new();
+        for pod in cluster.pods.related_to(&self.0).into_iter().filter(|pod| pod.is_live()) {
+            live.entry(cluster.owner_of(pod)).or_default().push(&**pod);
         }
-        let unplaced = workloads.into_iter().filter(|(_, (workload, live))| expects_placement(workload, live));
-        unplaced.map(|(owner, _)| owner.clone()).collect()
+        self.0.retain(|owner| {
+            let pods = live.remove(owner).unwrap_or_default();
+            cluster.workloads.get(owner).is_some_and(|workload| expects_placement(workload, &pods))
+        });
+        &self.0
     }
 }
 
@@ -54,7 +60,7 @@ mod tests {
     use crate::model::WorkloadKind;
 
     /// The pods are `db-0`, `db-1` and so on, each in the state that its word names.
-    fn is_listed(kind: WorkloadKind, workload: &Value, pods: &str, moved: u32) -> bool {
+    fn cluster(kind: WorkloadKind, workload: &Value, pods: &str) -> Snapshot {
         let mut cluster = Snapshot::default();
         if !workload.is_null() {
             let mut workload = workload.clone();
@@ -82,12 +88,27 @@ mod tests {
             }
             cluster.pods.read.push(serde_json::from_value(pod).unwrap());
         }
+        cluster
+    }
+
+    fn unplaced(kind: WorkloadKind, moved: u32) -> Unplaced {
         let expected = json!({
             "kind": kind.name(), "namespace": "shop", "name": "db",
             "api_version": "apps/v1", "uid": "", "ready": 2, "moved": moved,
         });
-        let record: Record = serde_json::from_value(json!({"owners": [expected]})).unwrap();
-        !record.unplaced_replacements(&cluster).is_empty()
+        Unplaced::of(&serde_json::from_value(json!({"owners": [expected]})).unwrap())
+    }
+
+    fn is_listed(kind: WorkloadKind, workload: &Value, pods: &str, moved: u32) -> bool {
+        !unplaced(kind, moved).still_waiting(&cluster(kind, workload, pods)).is_empty()
+    }
+
+    #[test]
+    fn a_pod_that_goes_later_is_another_drains_to_wait_for() {
+        let (kind, two) = (WorkloadKind::Deployment, json!({"spec": {"replicas": 2}}));
+        let mut owners = unplaced(kind, 1);
+        let looks = ["ready missing", "ready unscheduled", "ready starting", "missing starting"];
+        assert_eq!(looks.map(|pods| owners.still_waiting(&cluster(kind, &two, pods)).len()), [1, 1, 0, 0]);
     }
 
     #[test]
