@@ -78,9 +78,17 @@ async fn output_of(line: &str) -> anyhow::Result<String> {
 
 /// A repository's login, path and query may each hold a token. playbooks/jobs/patch/patch.yml hides the same.
 fn only_to_the_host(word: &str) -> String {
-    let Some((scheme, address)) = word.split_once("://") else { return word.into() };
-    let after_login = address.rsplit('@').next().unwrap_or_default();
-    format!("{scheme}://{}/********", after_login.split(['/', '?']).next().unwrap_or_default())
+    if let Some((scheme, address)) = word.split_once("://") {
+        let (authority, path) = address.split_once(['/', '?']).unwrap_or((address, ""));
+        // A later @ may be the path's, or end a password that has a slash.
+        let host = if path.contains('@') { "********" } else { authority.rsplit('@').next().unwrap_or_default() };
+        return format!("{scheme}://{host}/********");
+    }
+    // apt names each of its lists after the address, with _ for each slash.
+    match word.split_once('_') {
+        Some((to_the_host, _)) if to_the_host.contains("/apt/lists/") => format!("{to_the_host}_********"),
+        _ => word.into(),
+    }
 }
 
 /// Only a package that is installed has its old version in brackets. The others come with those.
@@ -92,4 +100,24 @@ fn upgraded_by_apt(line: &str) -> Option<&str> {
 fn upgraded_by_zypper(element: &str) -> Option<&str> {
     let attributes = element.strip_prefix("update")?;
     attributes.split_once(" name=\"")?.1.split('"').next().filter(|_| attributes.starts_with(' '))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_a_repository_only_the_host_is_shown() {
+        for (word, shown) in [
+            ("https://me:p@ss@mirror:8443/token/repo?key=token", "https://mirror:8443/********"),
+            ("https://mirror?key=token", "https://mirror/********"),
+            ("https://mirror/repo?user=me@example.com&key=token", "https://********/********"),
+            ("https://me:pass/word@mirror/repo", "https://********/********"),
+            ("/var/lib/apt/lists/mirror_token_Packages", "/var/lib/apt/lists/mirror_********"),
+            ("/var/lib/apt/lists/lock", "/var/lib/apt/lists/lock"),
+            ("sudo_1.9_amd64.deb", "sudo_1.9_amd64.deb"),
+        ] {
+            assert_eq!(only_to_the_host(word), shown);
+        }
+    }
 }

@@ -1,24 +1,37 @@
-"""The playbook `patch`, with a stand-in for dnf. The lab tries the real package managers."""
+"""The playbook `patch`, with stand-ins for dnf and apt-get. The lab tries the real package managers."""
 
 import pytest
 
+RELEASES = ["oldest", "current", "newest"]
 DNF = """#!/bin/sh
 case "$*" in
   *repoquery*) cat ~/updates ;;
   *" upgrade "*) if [ -e ~/error ]; then cat ~/error >&2; exit 1; fi; echo "$*" > ~/installed; : > ~/updates ;;
 esac
 """
+# With ~/breaks, it answers only the inspection.
+APT_GET = """#!/bin/sh
+case "$*" in
+  update) ;;
+  --simulate*)
+    if [ -e ~/broken ]; then cat ~/broken >&2; exit 100; fi
+    if [ -e ~/breaks ]; then mv ~/breaks ~/broken; fi
+    sed 's/.*/Inst & [1] (2)/' ~/updates ;;
+  *) cat ~/error; echo 'E: dpkg returned an error code (1)' >&2; exit 100 ;;
+esac
+"""
 
 
 def offer(site, node, updates):
-    site.write(site.home(node) / "bin/dnf", DNF)
-    (site.home(node) / "bin/dnf").chmod(0o700)
+    for name, script in (("dnf", DNF), ("apt-get", APT_GET)):
+        site.write(site.home(node) / "bin" / name, script)
+        (site.home(node) / "bin" / name).chmod(0o700)
     if updates is not None:
         site.write(site.home(node) / "updates", updates)
 
 
-def patch(site, *flags):
-    return site.job("patch", *flags, given={"ansible_package_use": "dnf"})
+def patch(site, *flags, manager="dnf"):
+    return site.job("patch", *flags, given={"ansible_package_use": manager})
 
 
 @pytest.mark.parametrize("release", ["oldest", pytest.param("current", marks=pytest.mark.quick), "newest"])
@@ -47,17 +60,36 @@ def test_a_host_that_cannot_list_its_updates_keeps_the_roll_from_starting(site):
     site.assert_untouched()
 
 
-@pytest.mark.parametrize("release", ["oldest", "current", "newest"])
-def test_a_failed_install_is_named_without_the_login_of_its_repository(site, release):
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("manager", ["dnf", "apt"])
+def test_a_failed_install_is_named_without_the_login_of_its_repository(site, release, manager):
     site = site(servers=1)
     site.use_ansible(release)
     offer(site, "server-1", "sudo\n")
-    address = "https://me:hunter2@mirror/hunter3/repo?key=hunter4"
-    site.write(site.home("server-1") / "error", f"No {{{{ route }}}} to {address} today")
+    lines = [
+        "No space left on device",
+        *["Unpacking another package"] * 20,
+        "https://mirror/repo?user=me@hunter5.com&key=hunter6 /var/lib/apt/lists/mirror_hunter7_Packages",
+        "No {{ route }} to https://me:hunter2@mirror/hunter3/repo?key=hunter4 today",
+    ]
+    site.write(site.home("server-1") / "error", "\r\n".join(lines))
 
-    run = patch(site, "-v").failed("https://mirror/******** today")
+    run = patch(site, "-v", manager=manager).failed("https://mirror/******** today")
 
     assert "hunter" not in run.output + str(run.diagnostics())
+    assert "No space left on device" in run.output
+    assert site.restarted() == []
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_apt_that_breaks_after_the_plan_stops_the_roll(site, release):
+    site = site(servers=1)
+    site.use_ansible(release)
+    offer(site, "server-1", "sudo\n")
+    site.write(site.home("server-1") / "breaks", "E: Unmet dependencies.")
+
+    patch(site, manager="apt").failed("apt failed: E: Unmet dependencies.")
+
     assert site.restarted() == []
 
 
