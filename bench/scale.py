@@ -6,7 +6,7 @@ import json
 from bench.measure import Bench, Run, Sample, each_second, figure, reach_api_directly, succeeded
 from harness import HarnessError, Json, playbook
 
-DEPLOYMENTS_PER_NODE, REPLICAS = 2, 10
+DEPLOYMENTS_PER_NODE, DEPLOYMENTS_PER_NAMESPACE, REPLICAS = 2, 10, 10
 FORKS = 10
 DEADLINE = 3 * 3600
 
@@ -53,5 +53,8 @@ def _cluster(bench: Bench, count: int) -> Json:
     bench.cluster.call("workload", name="busy", namespace="busy", replicas=REPLICAS)
     # All start side by side, and are then waited for.
     for waits, number in itertools.product((False, True), range(DEPLOYMENTS_PER_NODE * count)):
-        bench.cluster.call("workload", name=f"app-{number}", replicas=REPLICAS, probe=2, wait=waits)
+        namespace = f"team-{number // DEPLOYMENTS_PER_NAMESPACE}"
+        bench.cluster.call(
+            "workload", name=f"app-{number}", namespace=namespace, replicas=REPLICAS, probe=2, wait=waits
+        )
     return info
