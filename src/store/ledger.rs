@@ -1,6 +1,7 @@
 //! Keeps the ledger in one ConfigMap. A large one is packed, and the bulk of its claims goes to annexes.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
@@ -39,20 +40,21 @@ pub struct LedgerWatch {
 }
 
 /// What cannot be read is never overwritten: it may say that a node is out.
-fn parse(stored: Option<&ConfigMap>) -> Result<Ledger, Unreadable> {
+fn parse(stored: Option<&ConfigMap>) -> Result<Rc<Ledger>, Unreadable> {
     if let Some(packed) = stored.and_then(|stored| stored.binary_data.as_ref()?.get(PACKED_KEY)) {
         return parse_packed(packed);
     }
-    let Some(data) = stored.and_then(|stored| stored.data.as_ref()) else { return Ok(Ledger::default()) };
-    stored::decode(data.get(KEY).ok_or_else(|| Unreadable::Malformed(format!("it has other keys, and no {KEY}")))?)
+    let Some(data) = stored.and_then(|stored| stored.data.as_ref()) else { return Ok(Rc::default()) };
+    let text = data.get(KEY).ok_or_else(|| Unreadable::Malformed(format!("it has other keys, and no {KEY}")))?;
+    stored::decode(text).map(Rc::new)
 }
 
 /// A call looks at one version many times, and in a fleet it lists every node.
-fn parse_packed(packed: &ByteString) -> Result<Ledger, Unreadable> {
-    thread_local!(static LAST: RefCell<Option<(ByteString, Ledger)>> = const { RefCell::new(None) });
+fn parse_packed(packed: &ByteString) -> Result<Rc<Ledger>, Unreadable> {
+    thread_local!(static LAST: RefCell<Option<(ByteString, Rc<Ledger>)>> = const { RefCell::new(None) });
     LAST.with_borrow_mut(|last| match last {
         Some((known, ledger)) if known == packed => Ok(ledger.clone()),
-        _ => Ok(last.insert((packed.clone(), stored::decode(&unpack(packed)?)?)).1.clone()),
+        _ => Ok(last.insert((packed.clone(), stored::decode(&unpack(packed)?)?.into())).1.clone()),
     })
 }
 
@@ -80,7 +82,7 @@ fn require_room(size: usize, ledger: &Ledger) -> Outcome<()> {
 
 impl LedgerWatch {
     /// The claims' records and interruptions may be incomplete.
-    pub fn current(&self) -> Outcome<Ledger> {
+    pub fn current(&self) -> Outcome<Rc<Ledger>> {
         Ok(parse(self.watch.single().as_ref().map(|stored| &stored.0))?)
     }
 
@@ -99,7 +101,7 @@ impl LedgerWatch {
     }
 
     async fn with_annexes(&self, claims_to_fill: &dyn Fn(&mut Ledger) -> Vec<&mut Claim>) -> Outcome<Ledger> {
-        let (mut ledger, mut missed) = (self.current()?, None);
+        let (mut ledger, mut missed) = (Rc::unwrap_or_clone(self.current()?), None);
         loop {
             match self.annexes.make_whole(&self.store.maps, claims_to_fill(&mut ledger)).await? {
                 None => return Ok(ledger),
@@ -127,7 +129,7 @@ impl LedgerWatch {
     }
 
     /// Each version since the last call. The first call starts the record.
-    pub fn take_history(&self) -> Outcome<Vec<Ledger>> {
+    pub fn take_history(&self) -> Outcome<Vec<Rc<Ledger>>> {
         self.watch.take_history().iter().map(|stored| Ok(parse(Some(&stored.0))?)).collect()
     }
 }
@@ -138,12 +140,18 @@ impl Store {
     }
 
     pub async fn read(&self) -> Outcome<Ledger> {
-        Ok(parse(self.maps.get(NAME).await?.as_ref())?)
+        Ok(Rc::unwrap_or_clone(parse(self.maps.get(NAME).await?.as_ref())?))
     }
 
     /// For the states that need no permission to read it: None without that.
     pub async fn read_if_permitted(&self) -> Outcome<Option<Ledger>> {
-        Ok(self.maps.get_if_permitted(NAME).await?.map(|stored| parse(stored.as_ref())).transpose()?)
+        Ok(self
+            .maps
+            .get_if_permitted(NAME)
+            .await?
+            .map(|stored| parse(stored.as_ref()))
+            .transpose()?
+            .map(Rc::unwrap_or_clone))
     }
 
     pub fn watch(&self) -> LedgerWatch {
@@ -179,10 +187,10 @@ impl Store {
         loop {
             let stored = self.maps.get(NAME).await?;
             let before = parse(stored.as_ref())?;
-            let mut after = before.clone();
+            let mut after = Ledger::clone(&before);
             let result = change(&mut after);
             after.prune_agentless();
-            if result.is_err() || after == before || self.write(stored.unwrap_or_default(), &before, after).await? {
+            if result.is_err() || after == *before || self.write(stored.unwrap_or_default(), &before, after).await? {
                 return Ok(result);
             }
             // For the writers on other hosts.

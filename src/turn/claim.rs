@@ -120,7 +120,7 @@ impl<'a> HeldClaim<'a> {
     }
 
     /// The ledger as it is watched, which may lag behind this call's own writes.
-    pub fn ledger(&self) -> Outcome<Ledger> {
+    pub fn ledger(&self) -> Outcome<Rc<Ledger>> {
         self.watch.current()
     }
 

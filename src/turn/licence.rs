@@ -27,6 +27,9 @@ use crate::turn::drain::{Guards, Jobs};
 
 /// After an API outage the controllers and the scheduler reconnect within this long.
 const LONGEST_SCHEDULING_WAIT: Duration = Duration::from_secs(30);
+/// Between the looks of that wait.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// It ends before a claim that is no longer renewed can expire.
 const LONGEST_LICENCE: Duration = Duration::from_secs(20);
 /// No restart is sent in this last part of a licence.
@@ -214,7 +217,8 @@ impl<'a> Licensing<'a> {
             }
             let owners = text::few(waiting.iter().map(ToString::to_string), 3);
             turn.progress().waiting(Code::Blocked, format!("draining: the replacements of {owners} have no node yet"));
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            // Controllers that a large batch keeps busy take seconds, while pods change all the time.
+            tokio::time::sleep((began.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
             turn.api.next_change(FRESH).await;
         }
         Ok(())
