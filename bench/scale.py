@@ -12,7 +12,7 @@ DEADLINE = 3 * 3600
 
 
 def scale(bench: Bench) -> None:
-    """Rolls 30 and 300 nodes with 20 pods each, while a pod is replaced each second. It takes half an hour."""
+    """Rolls 30 and 300 nodes with 20 pods each, while a pod is replaced each second. It takes ten minutes or more."""
     count = 6 if bench.small else 30
     (small, small_requests), (large, large_requests) = roll(bench, count), roll(bench, 10 * count)
     print("  Ten times the cluster costs:")
