@@ -9,15 +9,17 @@ case "$*" in
   *" upgrade "*) if [ -e ~/error ]; then cat ~/error >&2; exit 1; fi; echo "$*" > ~/installed; : > ~/updates ;;
 esac
 """
-# With ~/breaks, it answers only the inspection.
+# A line of ~/updates is a package's name, or what apt would print. With ~/breaks, it answers only the inspection.
 APT_GET = """#!/bin/sh
 case "$*" in
   update) ;;
   --simulate*)
     if [ -e ~/broken ]; then cat ~/broken >&2; exit 100; fi
     if [ -e ~/breaks ]; then mv ~/breaks ~/broken; fi
-    sed 's/.*/Inst & [1] (2)/' ~/updates ;;
-  *) cat ~/error; echo 'E: dpkg returned an error code (1)' >&2; exit 100 ;;
+    sed '/ /!s/.*/Inst & [1] (2)/' ~/updates ;;
+  *)
+    if [ -e ~/error ]; then cat ~/error; echo 'E: dpkg returned an error code (1)' >&2; exit 100; fi
+    echo "$*" > ~/installed; : > ~/updates ;;
 esac
 """
 
@@ -47,6 +49,24 @@ def test_only_a_host_with_updates_of_its_own_gets_a_turn(site, release):
     assert "Updates: sudo\n" in run.output
     assert "skip_if_unavailable=false upgrade --exclude=rke2*" in (site.home("agent-1") / "installed").read_text()
     assert not (site.home("server-1") / "installed").exists()
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_apt_is_told_to_keep_each_package_of_kubernetes_that_it_would_upgrade_or_remove(site, release):
+    site = site(servers=1)
+    site.use_ansible(release)
+    lines = [
+        "Remv kubelet [1.33.1-1.1] [kubeadm:amd64 ]",
+        "Inst k3s-new (2 stable [all]) []",
+        "Inst rke2-tools:arm64 [1:1.0~rc+1] (1:2 stable [arm64]) []",
+        "Inst not-rke2 [1] (2 stable [all])",
+    ]
+    offer(site, "server-1", "\n".join(lines))
+
+    patch(site, manager="apt").succeeded()
+
+    installed = (site.home("server-1") / "installed").read_text()
+    assert installed.endswith(" dist-upgrade kubelet=1.33.1-1.1 rke2-tools:arm64=1:1.0~rc+1\n")
 
 
 def test_a_host_that_cannot_list_its_updates_keeps_the_roll_from_starting(site):

@@ -4,13 +4,9 @@
   # The rescue inherits this condition, so it must not depend on a task that may have failed.
   when: not ansible_check_mode
   vars:
-    noderoll_updates: >-
-      {{ noderoll_rehearsal.stdout | regex_findall('^Inst ([^ ]+) [^(]', multiline=true) if noderoll_rehearsal.stdout is defined
-         else _rke2_rolling_restart_inspected.updates.packages }}
-    noderoll_others: "{{ noderoll_updates | reject('match', noderoll_own_pattern) | unique | list }}"
-    noderoll_takes_all: "{{ noderoll_updates | select('match', noderoll_own_pattern) | list is falsy }}"
+    noderoll_others: "{{ _rke2_rolling_restart_inspected.updates.packages | reject('match', noderoll_own_pattern) | list }}"
   block:
-    - name: Ask apt again, whose lists may have been refreshed since  # noqa: command-instead-of-module
+    - name: Ask apt what it would change now  # noqa: command-instead-of-module
       ansible.builtin.command:
         argv: [apt-get, --simulate, dist-upgrade]
       changed_when: false
@@ -26,9 +22,11 @@
       vars:
         # A config file that was edited is kept.
         noderoll_apt: [apt-get, --yes, -oDpkg::Options::=--force-confdef, -oDpkg::Options::=--force-confold, -oDPkg::Lock::Timeout=300]
+        # apt cannot exclude a package, but it neither upgrades nor removes one that is asked for at its installed version.
+        noderoll_touched: '(?m)^(?:Inst|Remv) ((?:{{ noderoll_own_pattern }})\S*) \[(\S+)\]'
+        noderoll_kept: "{{ noderoll_rehearsal.stdout | default('') | regex_findall(noderoll_touched) | map('join', '=') | unique | list }}"
         noderoll_commands:
-          # apt cannot be told to pass over a package for one call, so then it is given the others by name.
-          apt: "{{ noderoll_apt + (['dist-upgrade'] if noderoll_takes_all else ['install', '--only-upgrade', '--'] + noderoll_others) }}"
+          apt: "{{ noderoll_apt + ['dist-upgrade'] + noderoll_kept }}"
           # Without the --setopt, dnf would pass over a repository that it cannot reach, and succeed.
           dnf: [dnf, --assumeyes, --setopt=*.skip_if_unavailable=false, upgrade, "--exclude={{ noderoll_own_packages | join('*,') }}*"]
           zypper: "{{ ['zypper', '--non-interactive', 'update', '--'] + noderoll_others }}"
