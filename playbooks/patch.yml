@@ -14,4 +14,3 @@
     noderoll_package_manager: "{{ _rke2_rolling_restart_inspected.updates.manager }}"
     # An upgrade of these is one of Kubernetes, which needs its own order and checks.
     noderoll_own_packages: [rke2, k3s, kubelet, kubeadm]
-    noderoll_own_pattern: "{{ noderoll_own_packages | join('|') }}"

@@ -8,6 +8,7 @@ use noderoll_core::backoff::backoff;
 use noderoll_core::gather::Gather;
 use noderoll_core::text;
 use noderoll_core::timings::APT_PATIENCE;
+use serde::Deserialize;
 use tokio::process::Command;
 
 use super::reboot::{Family, this_family};
@@ -16,37 +17,64 @@ use crate::program;
 /// Without the `--setopt`, a repository that cannot be reached would look like one with no updates.
 const DNF_QUERY: &str = "dnf --assumeyes --setopt=*.skip_if_unavailable=false --quiet --refresh repoquery --upgrades --latest-limit=1 --queryformat %{name}\n";
 
+const APT_REHEARSAL: &str = "apt-get --simulate dist-upgrade";
+
 /// zypper prints each update's description too.
 const LONGEST_LISTING: usize = 8 << 20;
+
+/// What the playbook `patch` asks.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    /// `ansible_package_use`, or `auto`.
+    manager: String,
+    /// The beginnings of the names of packages that it does not change.
+    left_alone: Vec<String>,
+}
+
+impl Query {
+    fn leaves_alone(&self, package: &str) -> bool {
+        self.left_alone.iter().any(|start| package.starts_with(start))
+    }
+}
 
 pub struct Updates {
     pub manager: &'static str,
     pub packages: BTreeSet<String>,
 }
 
-/// `named` is `ansible_package_use`, or `auto`.
-pub async fn find(named: &str) -> anyhow::Result<Updates> {
-    let family = match named {
+pub async fn find(query: &Query) -> anyhow::Result<Updates> {
+    let family = match query.manager.as_str() {
         "auto" => this_family().context("name the package manager in ansible_package_use")?,
         "apt" => Family::Debian,
         "dnf" | "dnf4" | "dnf5" => Family::RedHat,
         "zypper" => Family::Suse,
         other => bail!("ansible_package_use is '{}', and not apt, dnf or zypper", text::clip(other, 60)),
     };
-    let (manager, listing, package_in): (_, _, fn(&str) -> Option<&str>) = match family {
+    let (manager, listed, package_in): (_, _, fn(&str) -> Option<&str>) = match family {
         Family::Debian => {
             refresh_apt().await?;
-            ("apt", "apt-get --simulate dist-upgrade", upgraded_by_apt)
+            ("apt", rehearse_apt(query).await?, upgraded_by_apt)
         }
-        Family::RedHat => ("dnf", DNF_QUERY, |line| line.split_whitespace().next()),
+        Family::RedHat => ("dnf", output_of(DNF_QUERY).await?, |line| line.split_whitespace().next()),
         Family::Suse => {
             output_of("zypper --non-interactive refresh").await?;
-            ("zypper", "zypper --non-interactive --xmlout list-updates", upgraded_by_zypper)
+            ("zypper", output_of("zypper --non-interactive --xmlout list-updates").await?, upgraded_by_zypper)
         }
     };
-    let listed = output_of(listing).await?;
     // One of zypper's lines may have several elements.
-    Ok(Updates { manager, packages: listed.split(['\n', '<']).filter_map(package_in).map(String::from).gather() })
+    let offered = listed.split(['\n', '<']).filter_map(package_in);
+    Ok(Updates { manager, packages: offered.filter(|name| !query.leaves_alone(name)).map(String::from).gather() })
+}
+
+/// The install in playbooks/jobs/patch/patch.yml holds the packages that are left alone at their versions. So does this,
+/// or an update that needs one of them changed would get the node a turn in every run, and never be installed.
+async fn rehearse_apt(query: &Query) -> anyhow::Result<String> {
+    let unheld = output_of(APT_REHEARSAL).await?;
+    let changes = unheld.lines().filter_map(|line| line.strip_prefix("Inst ").or_else(|| line.strip_prefix("Remv ")));
+    let to_hold = changes.filter_map(installed_package).filter(|(name, _)| query.leaves_alone(name));
+    let held: String = to_hold.map(|(name, version)| format!(" {name}={version}")).collect();
+    if held.is_empty() { Ok(unheld) } else { output_of(&format!("{APT_REHEARSAL}{held}")).await }
 }
 
 /// apt's daily timer may hold the lock on the lists, and apt does not wait for that one.
@@ -91,10 +119,15 @@ fn only_to_the_host(word: &str) -> String {
     }
 }
 
-/// Only a package that is installed has its old version in brackets. The others come with those.
+/// A package that is not installed yet is no update. It comes with one.
 fn upgraded_by_apt(line: &str) -> Option<&str> {
-    let (package, rest) = line.strip_prefix("Inst ")?.split_once(' ')?;
-    rest.starts_with('[').then_some(package)
+    installed_package(line.strip_prefix("Inst ")?).map(|(name, _)| name)
+}
+
+/// The name and the version, which apt puts in brackets after the name only if the package is installed.
+fn installed_package(change: &str) -> Option<(&str, &str)> {
+    let (name, rest) = change.split_once(' ')?;
+    Some((name, rest.strip_prefix('[')?.split_once(']')?.0))
 }
 
 fn upgraded_by_zypper(element: &str) -> Option<&str> {

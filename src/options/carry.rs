@@ -16,6 +16,7 @@ use serde_json::{Map, Value};
 use super::job::Job;
 use crate::failure::{Outcome, invalid};
 use crate::host::systemd::Start;
+use crate::host::updates;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -38,8 +39,8 @@ pub struct Carry {
     pub job: Option<Job>,
     /// The host has a `restart_command`, so it need not have a service.
     pub has_command: bool,
-    /// The one to ask for the updates that `patch` would install, or `auto`.
-    pub package_manager: Option<String>,
+    /// Asks for the updates that `patch` would install.
+    pub updates: Option<updates::Query>,
 
     // For `planned`.
     pub hosts: Vec<PlannedHost>,

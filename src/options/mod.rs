@@ -38,6 +38,7 @@ pub use self::roll::{DrainMode, RollOptions};
 pub use self::spec::{OPTIONS, STATES, ZONE_LABEL};
 use crate::ansible::{Args, Kind, MOST_ENTRIES, check_length};
 use crate::failure::{Outcome, invalid};
+use crate::host::updates;
 use crate::kube::client::Connection;
 use crate::kube::health::HealthOptions;
 
@@ -93,7 +94,7 @@ pub enum Task {
     Deferred { roll: RollOptions, reason: Option<String> },
     Released { name: Option<String>, run: Run, roll_id: Option<RollId> },
     Planned { name: Option<String>, options: PlanOptions, carry: Box<Carry> },
-    Inspected { restart: RestartOptions, wanted: Wanted, route: Option<Route>, package_manager: Option<String> },
+    Inspected { restart: RestartOptions, wanted: Wanted, route: Option<Route>, updates: Option<updates::Query> },
     Snapshotted { host: HostOptions },
     Paused { holder: String, reason: String },
     Resumed,
@@ -193,7 +194,7 @@ fn task(state: State, args: &Args, mut restart: RestartOptions, roll: RollOption
         State::Planned => Task::Planned { name, options: PlanOptions::of_one_call(roll), carry: carry.into() },
         State::Inspected => {
             let route = carry.job.map(|job| job.route()).transpose()?;
-            Task::Inspected { restart, wanted: roll.wanted, route, package_manager: carry.package_manager }
+            Task::Inspected { restart, wanted: roll.wanted, route, updates: carry.updates }
         }
         State::Snapshotted => Task::Snapshotted { host: restart.host },
         State::Paused => {

@@ -22,14 +22,14 @@ use crate::turn::{Restart, read_host};
 
 const HOST_REASONS: [NeedReason; 3] = [NeedReason::Config, NeedReason::Certificates, NeedReason::RebootRequired];
 
-/// With `route`, it is the role that asks, for a host that it will roll that way. With `package_manager`, it asks for
+/// With `route`, it is the role that asks, for a host that it will roll that way. With `query`, it asks for
 /// the updates too.
 pub async fn inspected(
     cx: &Context,
     options: &RestartOptions,
     wanted: &mut Wanted,
     route: Option<&Route>,
-    package_manager: Option<&str>,
+    query: Option<&updates::Query>,
 ) -> Outcome<Success> {
     let (service, here) = read_host(cx, &options.host).await?;
     here.warnings().for_each(|warning| cx.progress().warn(warning));
@@ -101,10 +101,10 @@ pub async fn inspected(
     let facts = HostFacts { server: here.server, agentless, static_pods, machine, reasons, obstacles };
     let mut keys = json!({"carry": facts});
     installation.into_iter().for_each(|installation| keys["installation"] = installation);
-    if let Some(named) = package_manager {
+    if let Some(query) = query {
         cx.progress().waiting(Code::Invalid, "looking for updates");
         let unlisted = |error| invalid(format!("Its updates cannot be listed: {}", cause(&error)));
-        let found = updates::find(named).await.map_err(unlisted)?;
+        let found = updates::find(query).await.map_err(unlisted)?;
         keys["updates"] = json!({"manager": found.manager, "packages": found.packages});
     }
     cx.report.for_the_role.replace(keys);

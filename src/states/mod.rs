@@ -100,8 +100,8 @@ async fn perform(cx: &Context, task: &mut Task) -> Outcome<Success> {
         Task::Deferred { roll, reason } => deferred::deferred(cx, roll, reason.as_deref()).await,
         Task::Released { name, run, roll_id } => released::released(cx, name.as_deref(), run, roll_id.as_ref()).await,
         Task::Planned { name, options, carry } => planned::planned(cx, name.as_ref(), options, carry).await,
-        Task::Inspected { restart, wanted, route, package_manager } => {
-            inspected::inspected(cx, restart, wanted, route.as_ref(), package_manager.as_deref()).await
+        Task::Inspected { restart, wanted, route, updates } => {
+            inspected::inspected(cx, restart, wanted, route.as_ref(), updates.as_ref()).await
         }
         Task::Snapshotted { host } => snapshotted::snapshotted(cx, host).await,
         Task::Paused { holder, reason } => paused::paused(cx, holder, reason).await,

@@ -113,6 +113,7 @@ def test_patch_with_apt_reboots_only_where_that_is_asked_for_and_passes_over_the
     for host in hosts:
         host.run("offer-patch", *(["reboot"] if host in asking else []))
     spared.run("offer-patch", "", "rke2-tools")
+    spared.run("offer-patch", "", "addon", "rke2-tools")
     spared.run("apt-mark", "auto", "lab-patch")
     boots = {host: host.boot_id() for host in cluster.hosts}
     restarted = cluster.count_restarts()
@@ -121,7 +122,7 @@ def test_patch_with_apt_reboots_only_where_that_is_asked_for_and_passes_over_the
     job(cluster, "patch").succeeds()
 
     assert [host.run("dpkg-query", "--show", "lab-patch").split()[1] for host in hosts] == ["2", "2", "2"]
-    assert spared.run("dpkg-query", "--show", "rke2-tools").split()[1] == "1"
+    assert [spared.run("dpkg-query", "--show", name).split()[1] for name in ("rke2-tools", "addon")] == ["1", "1"]
     assert spared.run("apt-mark", "showauto", "lab-patch") == "lab-patch", "autoremove would keep it for ever"
     assert {host for host in cluster.hosts if host.boot_id() != boots[host]} == set(asking)
     assert restarted() == hosts

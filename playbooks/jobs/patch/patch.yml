@@ -4,7 +4,7 @@
   # The rescue inherits this condition, so it must not depend on a task that may have failed.
   when: not ansible_check_mode
   vars:
-    noderoll_others: "{{ _rke2_rolling_restart_inspected.updates.packages | reject('match', noderoll_own_pattern) | list }}"
+    noderoll_updates: "{{ _rke2_rolling_restart_inspected.updates.packages }}"
   block:
     - name: Ask apt what it would change now  # noqa: command-instead-of-module
       ansible.builtin.command:
@@ -12,7 +12,7 @@
       changed_when: false
       no_log: true
       register: noderoll_rehearsal
-      when: noderoll_package_manager == 'apt' and noderoll_others is truthy
+      when: noderoll_package_manager == 'apt' and noderoll_updates is truthy
 
     # The module dnf needs the system's own Python, which on RHEL 8 is too old for Ansible, and zypper has no module.
     # The error of the module apt quotes the repository's address, and Ansible prints it in spite of no_log.
@@ -23,13 +23,13 @@
         # A config file that was edited is kept.
         noderoll_apt: [apt-get, --yes, -oDpkg::Options::=--force-confdef, -oDpkg::Options::=--force-confold, -oDPkg::Lock::Timeout=300]
         # apt cannot exclude a package, but it neither upgrades nor removes one that is asked for at its installed version.
-        noderoll_touched: '(?m)^(?:Inst|Remv) ((?:{{ noderoll_own_pattern }})\S*) \[(\S+)\]'
+        noderoll_touched: '(?m)^(?:Inst|Remv) ((?:{{ noderoll_own_packages | join("|") }})\S*) \[(\S+)\]'
         noderoll_kept: "{{ noderoll_rehearsal.stdout | default('') | regex_findall(noderoll_touched) | map('join', '=') | unique | list }}"
         noderoll_commands:
           apt: "{{ noderoll_apt + ['dist-upgrade'] + noderoll_kept }}"
           # Without the --setopt, dnf would pass over a repository that it cannot reach, and succeed.
           dnf: [dnf, --assumeyes, --setopt=*.skip_if_unavailable=false, upgrade, "--exclude={{ noderoll_own_packages | join('*,') }}*"]
-          zypper: "{{ ['zypper', '--non-interactive', 'update', '--'] + noderoll_others }}"
+          zypper: "{{ ['zypper', '--non-interactive', 'update', '--'] + noderoll_updates }}"
       environment:
         DEBIAN_FRONTEND: noninteractive
         # Ubuntu's needrestart would restart the node's service before the last check.
@@ -44,7 +44,7 @@
       until: noderoll_installed.rc | default(1) != 103
       retries: 2
       delay: 0
-      when: noderoll_others is truthy
+      when: noderoll_updates is truthy
   rescue:
     # The tasks above log nothing, since a repository's login, path and query may each hold a token. The same is hidden
     # in src/host/updates.rs.

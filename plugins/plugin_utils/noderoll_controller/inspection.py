@@ -12,8 +12,7 @@ from .text import Data
 
 def inquiry(host: str, settings: Settings) -> Inquiry:
     unit = {"service": settings.service, "data_dir": settings.data_dir}
-    carry = {"job": settings.job(), "has_command": settings.has_restart_command}
-    carry["package_manager"] = settings.updates.get("manager")
+    carry = {"job": settings.job(), "has_command": settings.has_restart_command, "updates": settings.updates or None}
     return Inquiry(host, settings.node_name, settings.become, unit, carry)
 
 
@@ -24,8 +23,7 @@ def inspect_own_host(task: Task) -> Data:
     result = _inspect(task, inquiry(task.host, added[0]), task.restart_command)
     task.store.add_inspection(task.host, result)
     if "updates" in result:
-        survey = jobs.survey_of_updates(result["updates"]["packages"], added[0].updates["left_alone"])
-        task.store.save_survey(task.host, survey)
+        task.store.save_survey(task.host, jobs.survey_of_updates(result["updates"]["packages"]))
     return result
 
 

@@ -29,9 +29,7 @@ class Survey:
     problem: str = ""
 
 
-def survey_of_updates(packages: Collection[str], left_alone: Collection[str]) -> Survey:
-    """`left_alone` has the beginnings of names."""
-    due = [name for name in packages if not name.startswith(tuple(left_alone))]
+def survey_of_updates(due: list[str]) -> Survey:
     return Survey({"updates": bool(due)}, [f"  Updates: {some(due, shown=10)}"] if due else [])
 
 

@@ -13,14 +13,14 @@ const ZYPPER: &str = r#"<stream><update-status version="0.6"><update-list>
 </update-list></update-status></stream>"#;
 
 fn ask(host: &Host, manager: &str) -> Module {
-    host.module(json!({"state": "inspected", "carry": {"package_manager": manager}}))
+    host.module(json!({"state": "inspected", "carry": {"updates": {"manager": manager, "left_alone": ["rke2"]}}}))
 }
 
 #[test]
 fn each_package_manager_refreshes_its_lists_and_names_what_it_would_upgrade() {
     for (os, manager, program, listing, refresh, packages) in [
         ("ID=debian", "apt", "apt-get", APT, "update", json!(["libc6", "libssl3:i386"])),
-        ("ID=rhel", "dnf", "dnf", "sudo\n\nkernel\n\nsudo\n", "--refresh", json!(["kernel", "sudo"])),
+        ("ID=rhel", "dnf", "dnf", "sudo\n\nkernel\nrke2-agent\nsudo\n", "--refresh", json!(["kernel", "sudo"])),
         ("ID=sles", "zypper", "zypper", ZYPPER, "refresh", json!(["glibc", "sudo"])),
     ] {
         let host = host(os);
@@ -30,6 +30,22 @@ fn each_package_manager_refreshes_its_lists_and_names_what_it_would_upgrade() {
         assert_eq!(ask(&host, "auto").run().succeeded()["updates"], json!({"manager": manager, "packages": packages}));
         assert!(host.read("asked").lines().next().unwrap().contains(refresh), "{manager}");
     }
+}
+
+#[test]
+fn apt_lists_only_what_it_would_upgrade_with_the_packages_that_are_left_alone_held() {
+    let host = host("ID=debian");
+    let sudo = "Inst sudo [1] (2 stable [all])";
+    let own = "Remv rke2-agent [1:1.0~rc+1] [rke2-tools:amd64 ]\nInst rke2-tools:arm64 [1] (2 stable [arm64]) []";
+    host.write("unheld", &format!("{own}\nInst rke2-new (2 stable [all]) []\nInst addon [1] (2 stable [all])\n{sudo}"));
+    host.write("held", sudo);
+    host.program(
+        "path/apt-get",
+        r#"echo "$*" > @/asked; case "$*" in *=*) /bin/cat @/held ;; *) /bin/cat @/unheld; esac"#,
+    );
+
+    assert_eq!(ask(&host, "apt").run().succeeded()["updates"]["packages"], json!(["sudo"]));
+    assert_eq!(host.read("asked").trim(), "--simulate dist-upgrade rke2-agent=1:1.0~rc+1 rke2-tools:arm64=1");
 }
 
 #[test]
